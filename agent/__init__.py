@@ -1,0 +1,1 @@
+"""Ringtrue: detects cloned voices on phone calls."""

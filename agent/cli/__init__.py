@@ -1,0 +1,36 @@
+"""The `ringtrue` command. Each subcommand is a module here, with `configure(parser)` and `main(args)`."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from agent.errors import InputError
+
+COMMANDS = {
+    "run": "listen to live calls",
+    "scan": "judge recordings and captures",
+    "demo": "place two calls over loopback and show what syslog received",
+    "calibrate": "fit calibration tables to labelled clips",
+    "evaluate": "measure accuracy on labelled clips",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="ringtrue", description="Detects cloned voices on phone calls.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:  # Only the chosen command's imports are paid for.
+            module = importlib.import_module(f"agent.cli.{name}")
+            module.configure(command)
+            command.set_defaults(main=module.main)
+    args = parser.parse_args(words)
+    try:
+        return int(args.main(args))
+    except (InputError, OSError) as error:
+        print(f"ringtrue: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

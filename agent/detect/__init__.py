@@ -1,0 +1,1 @@
+"""From speech to raw scores, with ONNX models."""

@@ -1,0 +1,1 @@
+"""From packets to speech: reorder, decode, conceal, resample, gate."""

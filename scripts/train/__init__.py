@@ -1,0 +1,1 @@
+"""Builds the corpus and trains the default models."""
