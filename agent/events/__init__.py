@@ -1,0 +1,1 @@
+"""Events, from their JSON form to the places that they are sent."""

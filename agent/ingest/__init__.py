@@ -1,0 +1,1 @@
+"""Sources of live audio. Each turns what a PBX sends into legs; see `source`."""

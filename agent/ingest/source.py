@@ -1,0 +1,50 @@
+"""What stands between a source of audio and whatever consumes its legs.
+
+No call here blocks or raises, so a source never loses audio to a slow or failing consumer.
+"""
+
+import threading
+from typing import Any, Protocol
+
+from agent.leg import Event, LegInfo
+from agent.media.audio import Audio
+
+
+class OpenLeg(Protocol):
+    """One direction of one call. After `end`, every call is ignored."""
+
+    @property
+    def resting(self) -> bool:
+        """Whether the next audio would be ignored, so that the source may `skip` it without decoding."""
+
+    def feed(self, audio: Audio) -> None:
+        """Hand over the next audio. The source must not change its samples afterwards."""
+
+    def skip(self, seconds: float) -> None:
+        """Count audio that arrived but was not decoded."""
+
+    def abandon(self, reason: str, **fields: Any) -> None:
+        """Stop analysing for good, with a `defer` that has this reason and these fields. `end` is still due."""
+
+    def end(self, *, packets: int = 0, lost: int = 0) -> None:
+        """The leg is over."""
+
+
+class Consumer(Protocol):
+    def open(self, info: LegInfo) -> OpenLeg:
+        """Start a leg. `info.leg` is unique, and `info.details` has the source and, where they are known,
+        caller, callee, direction (`caller` or `callee`: who speaks) and peer.
+        """
+
+    def report(self, event: Event) -> None:
+        """Publish an event that is about no leg, such as a refused call."""
+
+
+class Source(Protocol):
+    """Its constructor takes its settings and claims its sockets, so that a mistake stops the start."""
+
+    def describe(self) -> dict[str, Any]:
+        """What the `ready` event says about this source."""
+
+    def run(self, consumer: Consumer, stop: threading.Event) -> None:
+        """Serve until `stop` is set, on a thread of its own. Then end every leg and release everything."""
