@@ -1,0 +1,47 @@
+"""The settings of the stopping rule: the `[decision]` table."""
+
+from dataclasses import dataclass
+
+from agent.detect.window import STEP_SECONDS
+
+
+@dataclass(frozen=True)
+class Policy:
+    spoof_threshold: float | None = None
+    """Commit `spoof` at this `p_spoof` or above. The default comes with the calibration tables."""
+    bonafide_threshold: float | None = None
+    """Commit `bonafide` at this `p_spoof` or below. The default comes with the calibration tables."""
+    theta: float | None = None
+    """Both thresholds at once, as θ and 1 − θ."""
+    steps: int = 2
+    """Steps running that must pass a threshold."""
+    min_speech_s: float = 1.5
+    """Shorter prefixes are not looked at."""
+    recheck_s: float = 30.0
+    """The longest rest between examinations of a leg. 0 turns re-examination off."""
+
+    def __post_init__(self) -> None:
+        if self.theta is not None and (self.spoof_threshold, self.bonafide_threshold) != (None, None):
+            raise ValueError(
+                "theta sets both thresholds, so leave out spoof_threshold and bonafide_threshold"
+            )
+        for key, low, high in (
+            ("theta", 0.5, 1),
+            ("spoof_threshold", 0.5, 1),
+            ("bonafide_threshold", 0, 0.5),
+        ):
+            value = getattr(self, key)
+            if value is not None and not low < value < high:
+                raise ValueError(f"{key} must be above {low} and below {high}, not {value}")
+        if not 1 <= self.steps <= len(STEP_SECONDS):
+            raise ValueError(f"steps must be from 1 to {len(STEP_SECONDS)}, not {self.steps}")
+        if not 0 <= self.min_speech_s <= 4:
+            raise ValueError(f"min_speech_s must be from 0 to 4, not {self.min_speech_s}")
+        if not self.recheck_s >= 0:
+            raise ValueError(f"recheck_s must be 0 or more, not {self.recheck_s}")
+
+    def thresholds(self, bonafide: float, spoof: float) -> tuple[float, float]:
+        """The thresholds in force, given the tables' own."""
+        if self.theta is not None:
+            return 1 - self.theta, self.theta
+        return self.bonafide_threshold or bonafide, self.spoof_threshold or spoof

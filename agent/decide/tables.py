@@ -1,0 +1,107 @@
+"""Calibration tables: from the detectors' raw scores to the log-odds of spoof, per channel and step."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from agent import stored
+from agent.detect.window import STEP_ENDS
+from agent.errors import InputError
+from agent.media.audio import Channel
+
+FORMAT = 1
+DEFAULT = stored.shipped("calibration_tables") / "default.json"
+
+
+def probability(log_odds: float) -> float:
+    return (1 + math.tanh(log_odds / 2)) / 2
+
+
+def log_odds(probability: float) -> float:
+    return math.log(probability / (1 - probability))
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The channels that a table is for. Ranges include their start and not their end."""
+
+    codecs: tuple[str, ...]
+    bitrate_bps: tuple[float, float] = (0, 1e9)
+    loss: tuple[float, float] = (0, 2)
+
+    def covers(self, channel: Channel) -> bool:
+        return (
+            channel.codec.upper() in self.codecs
+            and self.bitrate_bps[0] <= (channel.bitrate_bps or 0) < self.bitrate_bps[1]
+            and self.loss[0] <= channel.loss < self.loss[1]
+        )
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    scope: Scope
+    slopes: tuple[float, ...]
+    offsets: tuple[float, ...]
+    """Platt's two numbers, for each step of a window."""
+    clips: int
+
+    def __post_init__(self) -> None:
+        for values in (self.slopes, self.offsets):
+            if len(values) != len(STEP_ENDS) or not all(map(math.isfinite, values)):
+                raise ValueError(f"table {self.name} needs {len(STEP_ENDS)} finite slopes and offsets")
+
+    def log_odds(self, fused: float, step: int) -> float:
+        return self.slopes[step] * fused + self.offsets[step]
+
+
+@dataclass(frozen=True)
+class Tables:
+    models: Mapping[str, str]
+    """The checksums of the gate and the detectors that the tables were fitted on."""
+    weights: Mapping[str, float]
+    bonafide_threshold: float
+    spoof_threshold: float
+    tables: tuple[Table, ...]
+    notes: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not 0 < self.bonafide_threshold < 0.5 < self.spoof_threshold < 1:
+            raise ValueError("bonafide_threshold must be between 0 and 0.5, and spoof_threshold 0.5 and 1")
+        if not self.tables or self.weights.keys() != self.models.keys() - {"gate"}:
+            raise ValueError("it needs at least one table, and a weight for each detector")
+
+    @property
+    def harshest(self) -> Table:
+        """The table that is slowest to accuse: it needs the highest score to reach the spoof threshold."""
+        needed = log_odds(self.spoof_threshold)
+        return max(self.tables, key=lambda table: (needed - table.offsets[-1]) / max(table.slopes[-1], 1e-9))
+
+    def pick(self, channel: Channel) -> Table:
+        return next((table for table in self.tables if table.scope.covers(channel)), None) or self.harshest
+
+    def fuse(self, scores: Mapping[str, float]) -> float:
+        return sum(weight * scores[name] for name, weight in self.weights.items())
+
+    def save(self, path: Path) -> None:
+        stored.write(path, FORMAT, asdict(self))
+
+    @classmethod
+    def load(cls, path: Path, models: Mapping[str, str]) -> "Tables":
+        """Read tables, and refuse them unless they were fitted on just these models."""
+        with stored.reading(path, "calibration table", FORMAT) as fields:
+            fields["tables"] = tuple(_table(**table) for table in fields["tables"])
+            tables = cls(**fields)
+        if others := sorted({name for name, _ in tables.models.items() ^ models.items()}):
+            raise InputError(
+                f"{path} was fitted on other models ({', '.join(others)}): "
+                "make tables for this bundle with `ringtrue calibrate`"
+            )
+        return tables
+
+
+def _table(scope: dict[str, Any], slopes: list[float], offsets: list[float], **rest: Any) -> Table:
+    ranges: dict[str, Any] = {key: tuple(values) for key, values in scope.items()}
+    return Table(scope=Scope(**ranges), slopes=tuple(slopes), offsets=tuple(offsets), **rest)

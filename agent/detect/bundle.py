@@ -1,0 +1,78 @@
+"""A model bundle: a folder of ONNX files, and the manifest that says how to run them."""
+
+import hashlib
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from agent import stored
+from agent.detect.detectors import Detector, StreamingDetector, WindowDetector
+from agent.detect.runtime import Model
+from agent.errors import InputError
+from agent.media.audio import RATE, Samples
+from agent.media.frontend import LEVEL, Band, FrontEnd
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+DEFAULT = stored.shipped("models")
+
+
+class Bundle:
+    """The loaded models. It holds no state of any leg, so threads can share it."""
+
+    def __init__(self, folder: Path = DEFAULT, provider: str = "cpu") -> None:
+        self._folder = folder
+        self.detectors: dict[str, Detector] = {}
+        self.checksums: dict[str, str] = {}
+        """For each model, a digest of all that shapes its output: files, settings and band."""
+        with stored.reading(folder / MANIFEST, "manifest", FORMAT) as manifest:
+            self._listed: dict[str, str] = manifest.get("sha256", {})
+            band = manifest.get("band_hz")
+            self.band: Band | None = (float(band[0]), float(band[1])) if band else None
+            self._gate = self._load("gate", manifest["gate"], "cpu")["model"]
+            for name, entry in manifest["detectors"].items():
+                kind = StreamingDetector if "encoder" in entry else WindowDetector
+                self.detectors[name] = kind(**self._load(name, entry, provider))
+            speaker = manifest.get("speaker")
+            self.speaker: Model | None = speaker and self._load("speaker", speaker, provider)["model"]
+        self._warm()
+
+    @property
+    def scoring_checksums(self) -> dict[str, str]:
+        """Those of the models that calibration tables depend on."""
+        return {name: self.checksums[name] for name in ("gate", *self.detectors)}
+
+    def front_end(self) -> FrontEnd:
+        return FrontEnd(self._run_gate, self.band)
+
+    def _warm(self) -> None:
+        """Run each detector once: first calls are slow, and a wrong entry should fail now, not on a call."""
+        hiss = np.random.default_rng(0).normal(0, LEVEL, RATE).astype(np.float32)
+        for name, detector in self.detectors.items():
+            try:
+                if not math.isfinite(detector.start()(hiss)):
+                    raise ValueError("its score is not a number")
+            except Exception as error:  # ONNX Runtime's errors share no narrower base class.
+                raise InputError(f"detector {name} in {self._folder / MANIFEST} fails: {error}") from error
+
+    def _run_gate(self, features: Samples, state: Samples) -> tuple[Samples, Samples]:
+        odds, state = self._gate(features, state)
+        return odds, state
+
+    def _load(self, name: str, entry: dict[str, Any], provider: str) -> dict[str, Any]:
+        """The entry, with a loaded model in place of each file name."""
+        loaded, identity = dict(entry), dict(entry, band=self.band)
+        for role in entry.keys() & {"model", "encoder", "head"}:
+            path = self._folder / entry[role]
+            graph = path.read_bytes()
+            identity[role] = hashlib.sha256(graph).hexdigest()
+            if self._listed.get(entry[role], identity[role]) != identity[role]:
+                raise InputError(
+                    f"{path} does not match its checksum in {MANIFEST}: it is damaged or changed"
+                )
+            loaded[role] = Model(str(path), graph, provider)
+        self.checksums[name] = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+        return loaded

@@ -1,0 +1,38 @@
+"""ONNX Runtime sessions, set up for many small calls from many threads."""
+
+import numpy as np
+import onnxruntime as ort
+
+from agent.errors import InputError
+from agent.media.audio import Samples
+
+PROVIDERS = {
+    "cpu": "CPUExecutionProvider",
+    "cuda": "CUDAExecutionProvider",
+    "tensorrt": "TensorrtExecutionProvider",
+}
+
+
+class Model:
+    """One ONNX graph, called with its inputs in order. Each call runs on its caller's thread."""
+
+    def __init__(self, name: str, graph: bytes, provider: str = "cpu") -> None:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 3
+        try:
+            self._session = ort.InferenceSession(graph, options, providers=[PROVIDERS[provider]])
+        except Exception as error:  # ONNX Runtime's errors share no narrower base class.
+            raise InputError(f"{name} cannot be loaded: {error}") from error
+        if PROVIDERS[provider] not in self._session.get_providers():
+            raise InputError(f"this build of ONNX Runtime cannot start the {provider} provider")
+        self.shapes = [given.shape for given in self._session.get_inputs()]
+        self._names = [given.name for given in self._session.get_inputs()]
+
+    def __call__(self, *inputs: Samples) -> list[Samples]:
+        outputs: list[Samples] = self._session.run(None, dict(zip(self._names, inputs, strict=True)))
+        return outputs
+
+    def zero_state(self) -> list[Samples]:
+        """Zeros for every input but the first."""
+        return [np.zeros(shape, np.float32) for shape in self.shapes[1:]]

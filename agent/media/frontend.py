@@ -1,0 +1,77 @@
+"""Turns a leg's decoded audio into what the models hear: band-limited 16 kHz speech at a set level."""
+
+from functools import cache
+
+import numpy as np
+import soxr
+
+from agent.media.audio import RATE, Audio, Samples
+from agent.media.gate import Gate, Network
+
+Band = tuple[float, float]
+"""The lowest and highest frequency kept, in hertz."""
+
+TAPS = 255
+LEVEL = 0.08
+"""The root mean square that speech is brought to."""
+
+
+@cache
+def band_pass(band: Band) -> Samples:
+    edges = np.array(band)[:, None] * 2 / RATE
+    low_passes = np.sinc(edges * (np.arange(TAPS) - TAPS // 2)) * np.kaiser(TAPS, 8)
+    low_passes /= low_passes.sum(axis=1, keepdims=True)
+    return np.asarray(low_passes[1] - low_passes[0], dtype=np.float32)
+
+
+class FrontEnd:
+    """Resamples, filters and gates one stretch of one leg. The sample rate may change on the way."""
+
+    def __init__(self, gate: Network, band: Band | None) -> None:
+        self._gate = Gate(gate)
+        self._band = band
+        self._history = np.zeros(TAPS - 1, np.float32)
+        self._rate = RATE
+        self._resampler: soxr.ResampleStream | None = None
+
+    def feed(self, audio: Audio) -> Samples:
+        samples = audio.samples
+        before = samples[:0]
+        if audio.rate != self._rate:
+            before, self._rate = self._drain(), audio.rate
+            self._resampler = None if audio.rate == RATE else soxr.ResampleStream(audio.rate, RATE, 1)
+        if self._resampler:
+            samples = self._resampler.resample_chunk(samples)
+        return self._speech(np.concatenate([before, samples]))
+
+    def flush(self) -> Samples:
+        """The speech that is still held back when the audio ends."""
+        return np.concatenate([self._speech(self._drain()), self._gate.flush()])
+
+    def _drain(self) -> Samples:
+        nothing = np.zeros(0, np.float32)
+        return self._resampler.resample_chunk(nothing, last=True) if self._resampler else nothing
+
+    def _speech(self, samples: Samples) -> Samples:
+        if self._band and len(samples):
+            joined = np.concatenate([self._history, samples])
+            self._history = joined[1 - TAPS :]
+            samples = np.convolve(joined, band_pass(self._band), "valid").astype(np.float32, copy=False)
+        return self._gate.feed(samples)
+
+
+class Leveller:
+    """Scales each new piece by the level of all the speech so far, gliding from the last gain."""
+
+    def __init__(self) -> None:
+        self._energy = 0.0
+        self._count = 0
+        self._gain = 0.0
+
+    def __call__(self, speech: Samples) -> Samples:
+        self._energy += float(np.dot(speech, speech))
+        self._count += len(speech)
+        gain = LEVEL / (np.sqrt(self._energy / self._count) + 1e-7)
+        glide = np.minimum(np.arange(len(speech), dtype=np.float32) / 400, 1)
+        start, self._gain = self._gain or gain, gain
+        return np.clip(speech * (start + (gain - start) * glide), -1, 1).astype(np.float32)

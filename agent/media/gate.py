@@ -1,0 +1,74 @@
+"""The speech gate: keeps speech, and drops silence, tones, noise and music."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from agent.media.audio import Samples
+
+HOP = 320
+SPAN = 512
+BINS = slice(4, 116)
+"""125 to 3,600 Hz, which every telephone codec carries."""
+FEATURES = BINS.stop - BINS.start + 1
+STATE = 96
+LOOKAHEAD = 10
+"""The network judges each frame once it has heard this many more."""
+FLOOR_DB = -72.0
+"""Frames quieter than this, relative to full scale, are all the same silence."""
+PEAK_DECAY_DB = 0.1
+
+TAPER = np.hanning(SPAN).astype(np.float32)
+TAPER *= np.sqrt(2 / SPAN / np.sum(TAPER**2))
+
+Network = Callable[[Samples, Samples], tuple[Samples, Samples]]
+"""Takes [frames, FEATURES] and a state, and gives each frame's log-odds of speech and the next state."""
+
+
+def band_powers(audio: Samples) -> Samples:
+    """[frames, bins], scaled so that a row sums to the frame's mean square within the band."""
+    spectrum = np.fft.rfft(sliding_window_view(audio, SPAN)[::HOP] * TAPER)[:, BINS]
+    return np.asarray(spectrum.real**2 + spectrum.imag**2, dtype=np.float32)
+
+
+def features(powers: Samples, peak_db: float = FLOOR_DB) -> tuple[Samples, float]:
+    """Each frame's spectral shape and its level below the recent peak, so that gain changes nothing."""
+    total = powers.sum(axis=1) + 1e-12
+    level_db = 10 * np.log10(total)
+    decay = PEAK_DECAY_DB * np.arange(1, len(powers) + 1)
+    peaks_db = np.maximum(np.maximum.accumulate(level_db + decay), peak_db) - decay
+    shape = np.log10(powers / total[:, None] + 1e-5) / 2 + 1.5
+    rows = np.column_stack([shape, np.maximum(level_db - peaks_db, -50) / 12 + 2])
+    rows[level_db < FLOOR_DB] = -2
+    return rows.astype(np.float32), float(peaks_db[-1])
+
+
+class Gate:
+    """One leg's gate. Audio comes out `LOOKAHEAD` frames after it goes in."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._state = np.zeros(STATE, np.float32)
+        self._peak_db = FLOOR_DB
+        self._waiting = np.zeros(LOOKAHEAD * HOP, np.float32)
+        self._heard = False
+
+    def feed(self, audio: Samples) -> Samples:
+        waiting = np.concatenate([self._waiting, audio])
+        count = len(waiting) // HOP - LOOKAHEAD
+        judged, self._waiting = waiting[: count * HOP], waiting[count * HOP :]
+        if count == 0:
+            return judged
+        powers = band_powers(waiting[LOOKAHEAD * HOP + HOP - SPAN :])
+        if not self._heard:  # Silence before the first sound must leave no trace in the state.
+            audible = np.flatnonzero(powers.sum(axis=1) >= 10 ** (FLOOR_DB / 10))
+            if len(audible) == 0:
+                return judged[:0]
+            self._heard, powers, judged = True, powers[audible[0] :], judged[audible[0] * HOP :]
+        rows, self._peak_db = features(powers, self._peak_db)
+        odds, self._state = self._network(rows, self._state)
+        return judged.reshape(-1, HOP)[odds > 0].ravel()
+
+    def flush(self) -> Samples:
+        return self.feed(np.zeros((LOOKAHEAD + 1) * HOP, np.float32))

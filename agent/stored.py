@@ -1,0 +1,47 @@
+"""The versioned JSON files that users keep: manifests, tables and the like."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from agent.errors import InputError
+
+PACKAGE = Path(__file__).parent
+
+
+def shipped(folder: str) -> Path:
+    """A wheel carries the default models and tables inside the package, a checkout beside it."""
+    return PACKAGE / folder if (PACKAGE / folder).is_dir() else PACKAGE.parent / folder
+
+
+@contextmanager
+def reading(path: Path, kind: str, version: int) -> Iterator[dict[str, Any]]:
+    """Yield a file's fields. A field that the block finds missing or wrong becomes an `InputError`."""
+    try:
+        fields = json.loads(path.read_bytes())
+        if (found := fields.pop("format")) != version:
+            raise InputError(f"{path} has {kind} format {found}, and this Ringtrue reads format {version}")
+        yield fields
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
+    except KeyError as error:
+        raise InputError(f"{path} is not a valid {kind} file: {error} is missing") from error
+    except (ValueError, TypeError, AttributeError, IndexError, RecursionError) as error:
+        raise InputError(f"{path} is not a valid {kind} file: {error}") from error
+
+
+def write(path: Path, version: int, fields: Mapping[str, Any], mode: int = 0o644) -> None:
+    """Replace the file in one step, so that a crash leaves either the old one or the new."""
+    text = json.dumps({"format": version, **fields}, indent=1, allow_nan=False) + "\n"
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+        draft = Path(folder, path.name)
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.chmod(mode)
+        draft.replace(path)
