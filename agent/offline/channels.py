@@ -19,8 +19,9 @@ from numpy.typing import NDArray
 
 from agent.errors import InputError
 from agent.media.audio import RATE, Audio, Channel, Samples
-from agent.media.codecs import Format, amr, g711, g722, g729, gsm, l16, open_decoder, opus, speex
+from agent.media.codecs import amr, g711, g722, g729, gsm, l16, open_decoder, opus, speex
 from agent.media.codecs.base import PACKETS_PER_S, Pcm, to_pcm, to_samples
+from agent.media.formats import Format
 
 MEAN_BURST_PACKETS = 3
 MOST_LOSS_PERCENT = 50

@@ -1,53 +1,10 @@
 """Telephony codecs, found by what SDP calls them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 
-from agent.media.codecs import amr, g711, g722, g729, gsm, l16, opus, speex
+from agent.media.codecs import amr, g711, g722, g729, gsm, ilbc, l16, opus, speex
 from agent.media.codecs.base import CodecError, Decoder
-
-__all__ = ["STATIC_FORMATS", "CodecError", "Decoder", "Format", "open_decoder"]
-
-
-@dataclass(frozen=True, slots=True)
-class Format:
-    """What a payload type stands for: SDP's `rtpmap` and `fmtp`."""
-
-    name: str
-    clock: int = 8000
-    """RTP timestamp units per second, which is not always the sample rate."""
-    channels: int = 1
-    parameters: str = ""
-
-    def parameter(self, name: str) -> str | None:
-        for setting in self.parameters.lower().replace(";", " ").replace(",", " ").split():
-            key, _, value = setting.partition("=")
-            if key == name:
-                return value or "1"
-        return None
-
-    def canonical(self) -> "Format":
-        """The same format under its registered name: peers vary the letter case, and add annexes."""
-        return replace(self, name=_REGISTERED.get(self.name.lower(), self.name))
-
-
-STATIC_FORMATS = {
-    0: Format("PCMU"),
-    3: Format("GSM"),
-    4: Format("G723"),
-    5: Format("DVI4"),
-    6: Format("DVI4", 16000),
-    7: Format("LPC"),
-    8: Format("PCMA"),
-    9: Format("G722"),
-    10: Format("L16", 44100, 2),
-    11: Format("L16", 44100),
-    12: Format("QCELP"),
-    13: Format("CN"),
-    15: Format("G728"),
-    18: Format("G729"),
-}
-"""The audio payload types that RFC 3551 assigns."""
+from agent.media.formats import Format
 
 
 def _amr(band: amr.Band, form: Format) -> Decoder:
@@ -64,6 +21,7 @@ _DECODERS: dict[str, tuple[tuple[int, ...], Callable[[Format], Decoder]]] = {
     "G722": ((8000, 16000), lambda _: g722.G722Decoder()),
     "G729": ((8000,), lambda _: g729.G729Decoder()),
     "GSM": ((8000,), lambda _: gsm.GsmDecoder()),
+    "iLBC": ((8000,), lambda _: ilbc.IlbcDecoder()),
     "AMR": ((8000,), lambda form: _amr(amr.NARROW, form)),
     "AMR-WB": ((16000,), lambda form: _amr(amr.WIDE, form)),
     "opus": (_PCM_RATES, lambda _: opus.OpusDecoder()),
@@ -71,13 +29,10 @@ _DECODERS: dict[str, tuple[tuple[int, ...], Callable[[Format], Decoder]]] = {
     "L16": (_PCM_RATES, lambda form: l16.L16Decoder(form.clock, form.channels)),
 }
 """Each codec's clock rates, and how to open it."""
-_REGISTERED = {name.lower(): name for name in (*_DECODERS, "CN", "telephone-event")}
-_REGISTERED |= dict.fromkeys(("g729a", "g729b", "g729ab"), "G729")
 
 
 def open_decoder(form: Format) -> Decoder:
     """A fresh decoder. Raises CodecError, naming the package where one is missing."""
-    form = form.canonical()
     if form.name not in _DECODERS:
         raise CodecError(f"there is no decoder for {form.name}")
     clocks, opener = _DECODERS[form.name]

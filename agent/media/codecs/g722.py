@@ -9,6 +9,7 @@ from agent.media.codecs.concealment import WaveformDecoder
 
 RATE = 16000
 BITRATE_BPS = 64000
+LOUD = 24576
 
 _spandsp = Library(
     "libspandsp.so.2 libspandsp.so.3",
@@ -30,7 +31,17 @@ class G722Decoder(WaveformDecoder):
     def _expand(self, payload: bytes) -> Pcm:
         pcm = np.empty(2 * len(payload), np.int16)
         _spandsp.g722_decode(self._state, pcm.ctypes.data, payload, len(payload))
+        if pcm.max(initial=0) > LOUD:
+            pcm[:] = _saturate(pcm.tolist())
         return pcm
+
+
+def _saturate(samples: list[int]) -> list[int]:
+    """Clip where spandsp let a sample overflow to the opposite sign, which would be a full-scale click."""
+    for index in range(1, len(samples)):
+        if abs(samples[index] - samples[index - 1]) > 2 * LOUD:
+            samples[index] = 32767 if samples[index - 1] > 0 else -32768
+    return samples
 
 
 def encode(pcm: Pcm) -> list[bytes]:
