@@ -1,0 +1,126 @@
+"""`ringtrue scan`: judge recordings and captures."""
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from agent.config import load_config
+from agent.engine import Engine
+from agent.events.record import render
+from agent.leg import Event
+from agent.offline.scan import Result, scan, survey
+
+PROGRESS_AFTER_S = 2
+REASONS = {
+    "undecided": "the evidence is not clear",
+    "hangup": "too little speech",
+    "no_speech": "no speech",
+    "no_media": "no audio was captured",
+}
+
+
+class Row(NamedTuple):
+    """Names come last, so that a long one pushes nothing out of sight."""
+
+    verdict: str
+    p_spoof: str
+    audio: str
+    codec: str
+    why: str
+    leg: str
+
+
+HEADINGS = Row("VERDICT", "P(SPOOF)", "AUDIO", "CODEC", "WHY", "LEG")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", nargs="+", metavar="PATH", help="a recording, a capture, or a folder of them"
+    )
+    parser.add_argument("--json", action="store_true", help="print one event a line instead of a table")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="use this file's [models] and [decision]")
+
+
+def main(args: argparse.Namespace) -> int:
+    config = load_config(args.config) if args.config else None
+    engine = Engine(config.models, config.decision) if config else Engine()
+    found, failed = survey(args.paths), False
+    rows: list[Row] = []
+    size = sum(target.size for target in found.targets)
+    with (
+        tqdm(total=size, unit="B", unit_scale=True, delay=PROGRESS_AFTER_S, leave=False, disable=None) as bar,
+        closing(scan(found.targets, engine, bar.update)) as results,
+    ):
+        try:
+            for result in results:
+                if not args.json:
+                    rows += _rows(result)
+                elif result.events:
+                    bar.write("\n".join(map(render, result.events)))
+                if result.error or not result.events:
+                    bar.write(
+                        _text(f"ringtrue: {result.path}: {result.error or 'no calls found'}"), sys.stderr
+                    )
+                failed |= bool(result.error)
+        finally:  # What was judged before an interrupt is still shown.
+            bar.close()
+            _print_table(rows)
+    if found.passed_over:
+        print(
+            f"ringtrue: files passed over as not recordings or captures: {found.passed_over}", file=sys.stderr
+        )
+    return int(failed)
+
+
+def _rows(result: Result) -> Iterator[Row]:
+    latest: dict[str, Event] = {}  # A leg's events come together.
+    for event in result.events:
+        latest[event["event"]] = event
+        if event["event"] == "leg_end":
+            minutes, seconds = divmod(round(event["audio_s"]), 60)
+            p_spoof = "-" if event["p_spoof"] is None else f"{event['p_spoof']:.3f}"
+            why = _why(latest.get("commit") or latest["defer"])
+            cells = (p_spoof, f"{minutes}:{seconds:02}", event["codec"], why, _leg(result.path, event))
+            yield Row(event["verdict"], *map(_text, cells))
+            latest = {}
+
+
+def _why(answer: Event) -> str:
+    if answer["event"] == "commit":
+        return f"{answer['speech_s']:.1f} s of speech"
+    return str(answer.get("detail") or REASONS.get(answer["reason"], answer["reason"]))
+
+
+def _leg(path: str, event: Event) -> str:
+    words = [path]
+    if "channel" in event:
+        words.append(f"channel {event['channel']}")
+    if speaker := event.get("direction"):
+        words.append(f"{speaker} {event[speaker]}")
+    if event["call_id"] != path:
+        words.append(f"call {event['call_id']}")
+    if "rtp" in event:
+        words.append(event["rtp"])
+    return ", ".join(words)
+
+
+def _print_table(rows: list[Row]) -> None:
+    if not rows:
+        return
+    widths = [max(map(len, column)) for column in zip(HEADINGS, *rows, strict=True)]
+    for row in (HEADINGS, *rows):
+        print("  ".join(map(str.ljust, row[:-1], widths)), row.leg, sep="  ")
+    counts = Counter(row.verdict for row in rows)
+    print("\n" + ", ".join(f"{counts[verdict]} {verdict}" for verdict in ("spoof", "bonafide", "deferred")))
+
+
+def _text(text: str) -> str:
+    """With line breaks, terminal controls and undecodable bytes spelt out."""
+    shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    return shown.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
