@@ -3,6 +3,7 @@
 No call here blocks or raises, so a source never loses audio to a slow or failing consumer.
 """
 
+import secrets
 import threading
 from typing import Any, Protocol
 
@@ -24,7 +25,7 @@ class OpenLeg(Protocol):
         """Count audio that arrived but was not decoded."""
 
     def abandon(self, reason: str, **fields: Any) -> None:
-        """Stop analysing for good, with a `defer` that has this reason and these fields. `end` is still due."""
+        """Stop analysing for good, with a `defer` of this reason and these fields. `end` is still due."""
 
     def end(self, *, packets: int = 0, lost: int = 0) -> None:
         """The leg is over."""
@@ -48,3 +49,7 @@ class Source(Protocol):
 
     def run(self, consumer: Consumer, stop: threading.Event) -> None:
         """Serve until `stop` is set, on a thread of its own. Then end every leg and release everything."""
+
+
+def new_leg_id() -> str:
+    return secrets.token_hex(8)

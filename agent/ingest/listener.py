@@ -1,0 +1,64 @@
+"""Where a source listens, and whom it lets in."""
+
+from dataclasses import dataclass
+from ipaddress import IPv6Address, ip_address, ip_network
+from typing import NamedTuple
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        """From `127.0.0.1:5070` or `[::1]:5070`."""
+        host, _, port = text.strip().rpartition(":")
+        host = "127.0.0.1" if host.lower() == "localhost" else str(ip_address(host.strip("[]")))
+        if not 0 < int(port) < 65536:
+            raise ValueError(f"{port} is not a port")
+        return cls(host, int(port))
+
+    @property
+    def ipv6(self) -> bool:
+        return ":" in self.host
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if self.ipv6 else f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class ListenerSettings:
+    """The keys that every listening source has."""
+
+    listen: str
+    allow: tuple[str, ...] = ()
+    """The addresses and networks that may connect. If there are none, this machine's loopback may."""
+
+    def __post_init__(self) -> None:
+        try:
+            host = ip_address(self.address.host)
+        except ValueError:
+            raise ValueError(
+                f'listen must be an IP address and a port, such as "127.0.0.1:5070", not {self.listen!r}'
+            ) from None
+        for network in self.allow:
+            try:
+                ip_network(network, strict=False)
+            except ValueError:
+                raise ValueError(f"allow must hold IP addresses or networks, not {network!r}") from None
+        if not self.allow and not host.is_loopback:
+            raise ValueError(
+                f'allow must list the peers that may connect to {self.listen}, such as ["192.0.2.0/24"]'
+            )
+
+    @property
+    def address(self) -> Address:
+        return Address.parse(self.listen)
+
+    def allows(self, host: str) -> bool:
+        peer = ip_address(host)
+        if isinstance(peer, IPv6Address):
+            peer = peer.ipv4_mapped or peer
+        if not self.allow:
+            return peer.is_loopback
+        return any(peer in ip_network(network, strict=False) for network in self.allow)

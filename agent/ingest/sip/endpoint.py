@@ -1,0 +1,129 @@
+"""PJSIP, set up to listen: no sound device, no registration, and no thread that calls into Python."""
+
+from ipaddress import ip_address
+from typing import Any
+
+import pjsua2 as pj
+
+from agent.errors import InputError
+from agent.ingest.listener import Address
+from agent.ingest.sip import native
+from agent.ingest.sip.settings import SipSettings, TlsSettings
+from agent.media.formats import registered_name
+
+OLDEST_OPENSSL = 0x30000000
+JITTER_BUFFER_MS = 4000
+"""It is emptied at every tick. Its size is how long the worker can stall without losing audio."""
+
+
+def start(library: Any, account: Any, settings: SipSettings) -> dict[str, Any]:
+    """Start listening, and describe the build."""
+    native.silence_log()
+    if settings.address.ipv6 and pj.AccountConfig().mediaConfig.ipv6Use == pj.PJSUA_IPV6_DISABLED:
+        raise InputError("sip.listen: this pjsua2 was built without IPv6 (PJ_HAS_IPV6)")
+    try:
+        library.libCreate()
+        library.libInit(_library_config(settings))
+        native_siprec = native.speaks_siprec()
+        if not native_siprec:
+            native.accept_siprec()
+        _listen(library, settings)
+        library.libStart()
+        codecs = _plain_decoders(library)
+        library.audDevManager().setNullDev()
+        account.create(_account_config(settings, native_siprec), True)
+    except pj.Error as error:
+        raise InputError(f"PJSIP cannot start: {error.info()}") from None
+    return {
+        "pjsip": library.libVersion().full,
+        "call_limit": native.call_limit(),
+        "codecs": codecs,
+        "native_siprec": native_siprec,
+    }
+
+
+def _plain_decoders(library: Any) -> list[str]:
+    """Have each codec give just what was sent, and name them. PJSIP's concealment alters intact audio too."""
+    native.keep_g722_level()
+    enabled = [codec.codecId for codec in library.codecEnum2() if codec.priority]
+    for codec in enabled:
+        parameters = library.codecGetParam(codec)
+        parameters.setting.plc = parameters.setting.vad = False
+        library.codecSetParam(codec, parameters)
+    return list(dict.fromkeys(registered_name(codec.split("/")[0]) for codec in enabled))
+
+
+def _library_config(settings: SipSettings) -> Any:
+    config = pj.EpConfig()
+    config.logConfig.level = config.logConfig.consoleLevel = config.logConfig.msgLogging = 0
+    agent = config.uaConfig
+    agent.threadCnt, agent.mainThreadOnly = 0, True
+    agent.maxCalls = settings.max_calls
+    agent.userAgent = "Ringtrue"
+    agent.natTypeInSdp = 0
+    media = config.medConfig
+    media.threadCnt, media.hasIoqueue = 0, False
+    media.clockRate, media.quality, media.ecTailLen = (
+        8000,
+        1,
+        0,
+    )  # The bridge carries only the silence we send.
+    media.maxMediaPorts = 4 * settings.max_calls + 16
+    media.sndAutoCloseTime = -1
+    media.noVad = True
+    media.jbInit, media.jbMax = 0, JITTER_BUFFER_MS
+    media.jbDiscardAlgo = native.zeroed(media.jbDiscardAlgo)  # PJMEDIA_JB_DISCARD_NONE
+    return config
+
+
+def _listen(library: Any, settings: SipSettings) -> None:
+    host, port = address = settings.address
+    family = pj.PJSIP_TRANSPORT_IPV6 if address.ipv6 else 0
+    transports = [(pj.PJSIP_TRANSPORT_UDP, port), (pj.PJSIP_TRANSPORT_TCP, port)]
+    if settings.tls:
+        transports.append((pj.PJSIP_TRANSPORT_TLS, settings.tls.port))
+    for kind, port in transports:
+        config = pj.TransportConfig()
+        _bind(config, settings, port)
+        if settings.tls and kind == pj.PJSIP_TRANSPORT_TLS:
+            _secure(config.tlsConfig, settings.tls)
+        try:
+            library.transportCreate(kind + family, config)
+        except pj.Error as error:
+            key = "sip.tls" if kind == pj.PJSIP_TRANSPORT_TLS else "sip.listen"
+            raise InputError(f"{key}: cannot listen on {Address(host, port)}: {error.reason}") from None
+
+
+def _bind(transport: Any, settings: SipSettings, port: int) -> None:
+    host = "" if ip_address(settings.address.host).is_unspecified else settings.address.host
+    transport.boundAddress, transport.port = host, port
+    transport.publicAddress = settings.public_address or ""
+
+
+def _secure(config: Any, tls: TlsSettings) -> None:
+    if (openssl := native.openssl()) and openssl[0] < OLDEST_OPENSSL:
+        raise InputError(
+            f"sip.tls: this pjsua2 was built with {openssl[1]}, which no longer gets security fixes: "
+            "build PJSIP against OpenSSL 3"
+        )
+    config.certFile, config.privKeyFile = str(tls.certificate), str(tls.key)
+    config.method = pj.PJSIP_SSL_UNSPECIFIED_METHOD
+    config.proto = pj.PJ_SSL_SOCK_PROTO_TLS1_2 | pj.PJ_SSL_SOCK_PROTO_TLS1_3
+    if tls.client_ca:
+        config.CaListFile = str(tls.client_ca)
+        config.requireClientCert = config.verifyClient = True
+
+
+def _account_config(settings: SipSettings, native_siprec: bool) -> Any:
+    config = pj.AccountConfig()
+    config.idUri = f"sip:ringtrue@{settings.address}"
+    if native_siprec:
+        config.callConfig.siprecUse = pj.PJSUA_SIP_SIPREC_OPTIONAL
+    media = config.mediaConfig
+    first, last = settings.rtp_ports
+    _bind(media.transportConfig, settings, first)
+    media.transportConfig.portRange = last - first - 1
+    media.srtpUse, media.srtpSecureSignaling = pj.PJMEDIA_SRTP_OPTIONAL, 0
+    media.lockCodecEnabled = False
+    media.ipv6Use = pj.PJSUA_IPV6_ENABLED_USE_IPV6_ONLY if settings.address.ipv6 else pj.PJSUA_IPV6_DISABLED
+    return config

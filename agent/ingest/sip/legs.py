@@ -1,0 +1,113 @@
+"""One worker's legs, as the daemon keeps them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from agent.errors import InputError
+from agent.ingest.capture.stream import RtpStream
+from agent.ingest.sip.messages import Closed, Declined, Decoded, Key, Message, Notice, Opened, Packets
+from agent.ingest.source import Consumer, OpenLeg, new_leg_id
+from agent.leg import LegInfo
+from agent.media import rtp
+from agent.media.audio import Audio, Channel
+from agent.media.codecs.base import to_samples
+
+PAUSE_TICKS = 3
+"""After this many ticks with no packet, what is held back for reordering is let go."""
+
+
+class SipLeg:
+    """Joins the stretches that PJSIP decodes and those that an `RtpStream` does, to which it is the leg."""
+
+    def __init__(self, leg: OpenLeg) -> None:
+        self._leg = leg
+        self._receiver: RtpStream | None = None
+        self._idle_ticks = self._packets = self._lost = 0
+
+    def take_audio(self, decoded: Decoded) -> None:
+        self._end_receiver()
+        self.end(packets=decoded.packets, lost=decoded.lost)
+        if decoded.pcm:
+            samples = to_samples(np.frombuffer(decoded.pcm, np.int16))
+            self._leg.feed(Audio(samples, decoded.rate, Channel(decoded.codec, decoded.bitrate_bps)))
+
+    def take_packets(self, diverted: Packets) -> None:
+        self._receiver = self._receiver or RtpStream(self, diverted.formats)
+        self._receiver.formats, self._idle_ticks = diverted.formats, 0
+        for data in diverted.packets:
+            try:
+                packet = rtp.parse(data)
+            except InputError:  # RTCP, STUN or a keep-alive.
+                continue
+            self._receiver.push(packet)
+
+    def tick(self) -> None:
+        self._idle_ticks += 1
+        if self._receiver and self._idle_ticks == PAUSE_TICKS:
+            self._receiver.flush()
+
+    def close(self) -> None:
+        self._end_receiver()
+        self._leg.end(packets=self._packets, lost=self._lost)
+
+    def _end_receiver(self) -> None:
+        if self._receiver:
+            self._receiver.end()
+            self._receiver = None
+
+    @property
+    def resting(self) -> bool:
+        return self._leg.resting
+
+    def feed(self, audio: Audio) -> None:
+        self._leg.feed(audio)
+
+    def skip(self, seconds: float) -> None:
+        self._leg.skip(seconds)
+
+    def abandon(self, reason: str, **fields: Any) -> None:
+        self._leg.abandon(reason, **fields)
+
+    def end(self, *, packets: int = 0, lost: int = 0) -> None:
+        """A stretch is over."""
+        self._packets += packets
+        self._lost += lost
+
+
+class Legs:
+    def __init__(self, consumer: Consumer) -> None:
+        self._consumer = consumer
+        self._legs: dict[Key, SipLeg] = {}
+
+    def handle(self, messages: Iterable[Message]) -> None:
+        """Take one tick's messages."""
+        for leg in self._legs.values():
+            leg.tick()
+        for message in messages:
+            match message:
+                case Decoded():
+                    self._legs[message.key].take_audio(message)
+                case Packets():
+                    self._legs[message.key].take_packets(message)
+                case Opened():
+                    self._legs[message.key] = SipLeg(self._open(message))
+                case Closed():
+                    self._legs.pop(message.key).close()
+                case Declined():
+                    declined = self._open(message)
+                    declined.abandon("codec", detail=message.detail)
+                    declined.end()
+                case Notice():
+                    self._consumer.report(message.event)
+
+    def abandon_all(self) -> None:
+        """The worker has gone, and its calls with it."""
+        while self._legs:
+            _, leg = self._legs.popitem()
+            leg.abandon("error", detail="the PJSIP worker that carried this call was lost")
+            leg.close()
+
+    def _open(self, about: Opened | Declined) -> OpenLeg:
+        return self._consumer.open(LegInfo(new_leg_id(), about.call_id, about.codec, about.details))

@@ -1,0 +1,67 @@
+"""What a worker tells the daemon. It sends a list of these at every tick, which is also its sign of life."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from agent.media.formats import Format
+
+Key = tuple[int, int]
+"""A leg within one worker: its call's serial number, and the place of its m= line."""
+
+
+class Ready(NamedTuple):
+    build: dict[str, Any]
+
+
+class Failed(NamedTuple):
+    """The worker could not start."""
+
+    error: str
+
+
+class Notice(NamedTuple):
+    event: dict[str, Any]
+
+
+class Opened(NamedTuple):
+    key: Key
+    call_id: str
+    codec: str
+    details: dict[str, str]
+
+
+class Decoded(NamedTuple):
+    """Audio from PJSIP's decoder, and the packets that it came in."""
+
+    key: Key
+    pcm: bytes
+    rate: int
+    codec: str
+    bitrate_bps: float | None
+    packets: int
+    lost: int
+
+
+class Packets(NamedTuple):
+    """RTP that PJSIP has decrypted but not decoded."""
+
+    key: Key
+    formats: dict[int, Format]
+    packets: list[bytes]
+
+
+class Declined(NamedTuple):
+    """An offered stream that PJSIP could not take, so a leg that is over at once."""
+
+    call_id: str
+    codec: str
+    details: dict[str, str]
+    detail: str
+
+
+class Closed(NamedTuple):
+    key: Key
+
+
+Message = Ready | Failed | Notice | Opened | Decoded | Packets | Declined | Closed
+Send = Callable[[Message], None]

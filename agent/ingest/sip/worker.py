@@ -1,0 +1,151 @@
+"""A PJSIP process. It runs on one thread, and ends when the daemon closes its connection, or dies."""
+
+import itertools
+import logging
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+import pjsua2 as pj
+
+from agent.errors import InputError
+from agent.ingest import sipmessage
+from agent.ingest.sip import endpoint, native
+from agent.ingest.sip.bodies import Repairer
+from agent.ingest.sip.call import Call, as_bytes, callback
+from agent.ingest.sip.identity import Identity
+from agent.ingest.sip.messages import Failed, Message, Notice, Ready
+from agent.ingest.sip.settings import SipSettings
+
+TICK_S = 0.08
+REASONS = {403: "not_allowed", 486: "call_limit", 488: "codec"}
+
+
+class Switchboard:
+    """The worker's calls, and the messages that wait for the next tick."""
+
+    def __init__(self, settings: SipSettings) -> None:
+        self._settings = settings
+        self._serials = itertools.count()
+        self._calls: list[Call] = []
+        self.messages: list[Message] = []
+
+    def incoming(self, account: Any, number: int, received: Any) -> None:
+        identity = _identify(received)
+        call = Call(account, number, next(self._serials), identity, self.messages.append)
+        self._calls.append(call)
+        if self._settings.allows(identity.peer):
+            call.accept()
+            if identity.cut_short:
+                self.dropped(as_bytes(received.wholeMsg))
+        else:
+            call.end(403)
+            self._report(identity, 403)
+
+    def rejected(self, number: int, received: Any, status: int) -> None:
+        """PJSIP has refused an INVITE by itself."""
+        for call in self._calls:
+            if call.getId() == number:
+                call.finish()
+        identity = _identify(received)
+        self._report(identity, status if self._settings.allows(identity.peer) else 403)
+
+    def dropped(self, data: bytes) -> None:
+        if data.startswith(b"INVITE"):  # Keep-alives come here too.
+            error = f"an INVITE is malformed, or over PJSIP's size limit: {len(data)} bytes were read"
+            self.messages.append(Notice({"event": "source_error", "source": "sip", "error": error}))
+
+    def tick(self) -> None:
+        for call in self._calls:
+            if not call.over:
+                call.tick(self._settings.probe_s)
+        # Destroying a call hangs up whichever has its number now, so it waits until none has.
+        self._calls = [call for call in self._calls if not call.over or call.isActive()]
+
+    def hang_up(self) -> None:
+        for call in self._calls:
+            if not call.over:
+                call.end()
+
+    def _report(self, identity: Identity, status: int) -> None:
+        about = {"call_id": identity.call_id, **identity.details()}
+        reason = REASONS.get(status, "bad_request")
+        self.messages.append(Notice({"event": "call_refused", **about, "reason": reason, "status": status}))
+        if reason == "codec":
+            self.messages += [identity.declined(media) for media in identity.offer if media.kind == "audio"]
+
+
+def _identify(received: Any) -> Identity:
+    peer = received.srcAddress.rpartition(":")[0].strip("[]")
+    return Identity(sipmessage.parse(as_bytes(received.wholeMsg)), peer)
+
+
+class Account(pj.Account):
+    def __init__(self, switchboard: Switchboard) -> None:
+        super().__init__()
+        self._switchboard = switchboard
+
+    @callback
+    def onIncomingCall(self, incoming: Any) -> None:
+        self._switchboard.incoming(self, incoming.callId, incoming.rdata)
+
+    @callback
+    def onIncomingSubscribe(self, subscription: Any) -> None:
+        subscription.code = 403  # By default anybody could subscribe, and be sent NOTIFY.
+
+
+class Endpoint(pj.Endpoint):
+    def __init__(self, switchboard: Switchboard) -> None:
+        super().__init__()
+        self._switchboard = switchboard
+
+    @callback
+    def onRejectedIncomingCall(self, rejected: Any) -> None:
+        if rejected.rdata.wholeMsg:
+            self._switchboard.rejected(rejected.callId, rejected.rdata, rejected.statusCode)
+
+
+def serve(
+    daemon: "Connection[list[Message], SipSettings]", library: Endpoint, switchboard: Switchboard
+) -> None:
+    def flush() -> None:
+        daemon.send(switchboard.messages)
+        switchboard.messages.clear()
+
+    with suppress(OSError):  # The daemon has gone.
+        while not daemon.poll():
+            due = time.monotonic() + TICK_S
+            while (left_s := due - time.monotonic()) > 0:
+                library.libHandleEvents(int(left_s * 1000) + 1)
+            switchboard.tick()
+            flush()
+    switchboard.hang_up()
+    with suppress(OSError):
+        flush()
+
+
+def main() -> None:
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):  # The daemon decides when this ends.
+        signal.signal(number, signal.SIG_IGN)
+    logging.basicConfig(format="ringtrue: PJSIP worker: %(message)s")
+    daemon: Connection[list[Message], SipSettings] = Connection(int(sys.argv[1]))
+    settings = daemon.recv()
+    switchboard = Switchboard(settings)
+    library, account = Endpoint(switchboard), Account(switchboard)
+    try:
+        build = endpoint.start(library, account, settings)
+    except InputError as error:
+        daemon.send([Failed(str(error))])
+    else:
+        _hooks = Repairer(), native.on_dropped(switchboard.dropped)  # PJSIP holds pointers into these.
+        daemon.send([Ready(build)])
+        serve(daemon, library, switchboard)
+    os._exit(0)  # PJSIP's own shutdown waits for peers, and aborts if objects go in the wrong order.
+
+
+if __name__ == "__main__":
+    main()

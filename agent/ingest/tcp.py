@@ -1,0 +1,143 @@
+"""The server behind the sources that get one TCP connection for each call."""
+
+import logging
+import selectors
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from agent.errors import InputError
+from agent.ingest.listener import ListenerSettings
+from agent.ingest.source import Consumer
+
+TICK_S = 0.08
+"""Reading four packets at a time costs about a quarter as much as waking for each."""
+READ_BYTES = 1 << 18
+MAX_CONNECTIONS = 900
+GREETING_S = 30.0
+"""How long a connection may take to say which call it carries."""
+KEEPALIVE = {socket.TCP_KEEPIDLE: 30, socket.TCP_KEEPINTVL: 10, socket.TCP_KEEPCNT: 3}
+UNACKNOWLEDGED_MS = 60_000
+
+log = logging.getLogger(__name__)
+
+
+class Session(Protocol):
+    """One connection's protocol, with no I/O."""
+
+    @property
+    def greeted(self) -> bool: ...
+
+    @property
+    def finished(self) -> bool: ...
+
+    def receive(self, data: bytes, now: float) -> None:
+        """Take the next bytes, however they were cut. Raises InputError if they break the protocol."""
+
+    def output(self, now: float) -> bytes:
+        """What is to be sent to the peer."""
+
+    def close(self) -> None:
+        """End the connection's legs."""
+
+
+@dataclass
+class _Connection:
+    socket: socket.socket
+    peer: str
+    session: Session
+    opened: float
+    unsent: bytes = b""
+
+
+class TcpSource:
+    def __init__(
+        self, name: str, settings: ListenerSettings, start: Callable[[Consumer, str], Session]
+    ) -> None:
+        self._name = name
+        self._settings = settings
+        self._start = start
+        self._connections: dict[int, _Connection] = {}
+        family = socket.AF_INET6 if settings.address.ipv6 else socket.AF_INET
+        try:
+            self._server = socket.create_server(settings.address, family=family, backlog=MAX_CONNECTIONS)
+        except OSError as error:
+            raise InputError(f"{name}.listen: cannot listen on {settings.listen}: {error.strerror}") from None
+        self._server.setblocking(False)
+        self._selector = selectors.DefaultSelector()
+
+    def describe(self) -> dict[str, Any]:
+        return {"listen": [str(self._settings.address)]}
+
+    def run(self, consumer: Consumer, stop: threading.Event) -> None:
+        with self._server, self._selector:
+            while not stop.wait(TICK_S):
+                self._accept(consumer)
+                readable = {key.fd for key, _ in self._selector.select(0)}
+                for number, connection in list(self._connections.items()):
+                    if not self._serve(connection, number in readable, consumer):
+                        self._close(number)
+            for number in list(self._connections):
+                self._close(number)
+
+    def _accept(self, consumer: Consumer) -> None:
+        for _ in range(MAX_CONNECTIONS):
+            try:
+                client, (peer, *_) = self._server.accept()
+            except OSError:  # Nobody is waiting, or there is no descriptor for them until a call ends.
+                return
+            allowed = self._settings.allows(peer)
+            if not allowed or len(self._connections) >= MAX_CONNECTIONS:
+                client.close()
+                reason = "call_limit" if allowed else "not_allowed"
+                consumer.report(
+                    {"event": "call_refused", "source": self._name, "peer": peer, "reason": reason}
+                )
+                continue
+            client.setblocking(False)
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # Ends the legs of a vanished PBX.
+            for option, value in {**KEEPALIVE, socket.TCP_USER_TIMEOUT: UNACKNOWLEDGED_MS}.items():
+                client.setsockopt(socket.IPPROTO_TCP, option, value)
+            session = self._start(consumer, peer)
+            self._connections[client.fileno()] = _Connection(client, peer, session, time.monotonic())
+            self._selector.register(client, selectors.EVENT_READ)
+
+    def _serve(self, connection: _Connection, readable: bool, consumer: Consumer) -> bool:
+        """Returns whether the connection goes on. What one peer does never touches the others."""
+        session, now = connection.session, time.monotonic()
+        try:
+            if readable:
+                if not (data := connection.socket.recv(READ_BYTES)):
+                    return False
+                session.receive(data, now)
+            if not session.greeted and now - connection.opened > GREETING_S:
+                raise InputError(f"no call was announced within {GREETING_S:.0f} s")
+            self._send(connection, session.output(now))
+        except OSError:
+            return False
+        except Exception as error:
+            if not isinstance(error, InputError):
+                log.exception("a connection from %s failed", connection.peer)
+            about = {"source": self._name, "peer": connection.peer}
+            consumer.report({"event": "source_error", **about, "error": str(error)})
+            self._send(connection, session.output(now))
+            return False
+        return not session.finished and len(connection.unsent) < READ_BYTES
+
+    def _send(self, connection: _Connection, data: bytes) -> None:
+        connection.unsent += data
+        if connection.unsent:
+            with suppress(
+                OSError
+            ):  # If the peer has gone, reading will show it, after the last of its audio.
+                connection.unsent = connection.unsent[connection.socket.send(connection.unsent) :]
+
+    def _close(self, number: int) -> None:
+        connection = self._connections.pop(number)
+        self._selector.unregister(number)
+        connection.socket.close()
+        connection.session.close()
