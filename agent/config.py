@@ -1,0 +1,112 @@
+"""The TOML configuration. Each table is the settings dataclass of the part that it configures."""
+
+import difflib
+import math
+import sys
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+from pathlib import Path
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from agent.daemon.filter import LegFilter
+from agent.daemon.pool import PoolSettings
+from agent.decide.policy import Policy
+from agent.engine import ModelSettings
+from agent.errors import InputError
+from agent.events.stdout import StdoutSettings
+from agent.events.syslog import SyslogSettings
+from agent.ingest.audiosocket import AudioSocketSettings
+from agent.ingest.mirror import MirrorSettings
+from agent.ingest.sip.settings import SipSettings
+from agent.ingest.sound import SoundSettings
+from agent.ingest.websocket import WebSocketSettings
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+MAX_BYTES = 1_000_000
+KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
+
+
+@dataclass(frozen=True)
+class Config:
+    # A source is on when its table is present.
+    sip: SipSettings | None = None
+    audiosocket: AudioSocketSettings | None = None
+    websocket: WebSocketSettings | None = None
+    mirror: MirrorSettings | None = None
+    sound: SoundSettings | None = None
+
+    filter: LegFilter = field(default_factory=LegFilter)
+    pool: PoolSettings = field(default_factory=PoolSettings)
+    models: ModelSettings = field(default_factory=ModelSettings)
+    decision: Policy = field(default_factory=Policy)
+    syslog: SyslogSettings = field(default_factory=SyslogSettings)
+    stdout: StdoutSettings = field(default_factory=StdoutSettings)
+
+    def require_source(self) -> None:
+        sources = [each.name for each in fields(self) if each.default is None]
+        if not any(getattr(self, name) for name in sources):
+            raise InputError(f"no source is on: add one of the tables [{'], ['.join(sources)}]")
+
+
+def load_config(path: Path) -> Config:
+    """Read and check a configuration. Paths in it are relative to its folder."""
+    with path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    try:
+        if len(data) > MAX_BYTES:
+            raise ValueError(f"a configuration may have at most {MAX_BYTES:,} bytes")
+        config: Config = _table(Config, tomllib.loads(data.decode("utf-8-sig")), "", path.absolute().parent)
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: save this file as UTF-8") from None
+    except RecursionError:
+        raise InputError(f"{path}: values are nested too deeply") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+    return config
+
+
+def _table(settings: Any, table: dict[str, Any], prefix: str, folder: Path) -> Any:
+    hints = get_type_hints(settings)
+    known = {each.name: each for each in fields(settings) if each.init}
+    for key in table:
+        if key not in known:
+            close = difflib.get_close_matches(key.lower(), known, n=1)
+            advice = f"did you mean {prefix}{close[0]}?" if close else f"the keys here are {', '.join(known)}"
+            raise ValueError(f"unknown key {prefix + key!r}: {advice}")
+    for key, each in known.items():
+        if key not in table and each.default is MISSING and each.default_factory is MISSING:
+            raise ValueError(f"{prefix}{key} is required")
+    values = {key: _value(hints[key], value, prefix + key, folder) for key, value in table.items()}
+    try:
+        return settings(**values)
+    except ValueError as error:  # Its text starts with the key.
+        raise ValueError(f"{prefix}{error}") from None
+
+
+def _value(hint: Any, value: Any, key: str, folder: Path) -> Any:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (UnionType, Union):  # X | None, and TOML has no None.
+        return _value(arguments[0], value, key, folder)
+    if origin is Literal:
+        valid, kind = value in arguments, f"one of {', '.join(map(repr, arguments))}"
+    elif origin is tuple:
+        if isinstance(value, list):
+            return tuple(_value(arguments[0], item, f"each of {key}", folder) for item in value)
+        valid, kind = False, "a list in square brackets"
+    elif is_dataclass(hint):
+        if isinstance(value, dict):
+            return _table(hint, value, f"{key}.", folder)
+        valid, kind = False, f"one table, written [{key}]"
+    elif hint is Path:
+        return folder / _value(str, value, key, folder)
+    elif hint is float:
+        valid, kind = type(value) is int or (type(value) is float and not math.isnan(value)), KINDS[hint]
+    else:
+        valid, kind = type(value) is hint, KINDS[hint]
+    if not valid:
+        raise ValueError(f"{key} must be {kind}, not {value!r}")
+    return value

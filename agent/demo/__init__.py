@@ -1,0 +1,1 @@
+"""Two calls to a daemon of its own, for a first look."""

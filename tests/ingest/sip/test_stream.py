@@ -1,0 +1,110 @@
+"""RTP through a real PJSIP, as irregular as peers send it."""
+
+import random
+
+import numpy as np
+import pytest
+
+from agent.demo.phone import rtp
+from agent.media.codecs import g722
+from agent.media.codecs.g711 import A_LAW
+from tests.rig import speech, wait_for
+from tests.rig.recording_client import Client, packets
+
+FIRST, SECOND = np.split(speech()[4000:36000], 2)  # 2 s, or 100 packets, each.
+TAIL = 4000
+
+
+def call(agent, stream, **offer):
+    with Client(agent.address) as client:
+        assert client.invite(**offer).status == 200
+        client.send(stream)
+        client.request("BYE")
+    (leg,) = agent.ended(client.call_id)
+    assert not leg.abandoned
+    return leg
+
+
+def test_regular_audio_arrives_sample_for_sample_at_its_own_rate(agent):
+    leg = call(agent, packets(FIRST))
+    assert np.array_equal(leg.pcm, FIRST)
+    assert {(audio.rate, audio.channel.codec) for audio in leg.audio} == {(8000, "PCMU")}
+    assert leg.ends == [{"packets": 100, "lost": 0}]
+    parties = {"caller": "alice", "callee": "bob", "direction": "caller"}
+    assert leg.info.details == {"source": "sip", "peer": "127.0.0.1", **parties}
+
+
+def test_wideband_audio_stays_wideband(agent):
+    pcm = np.repeat(FIRST, 2)
+    payloads = g722.encode(pcm)
+    stream = [rtp(payload, number, 160 * number, 1, 9) for number, payload in enumerate(payloads)]
+    leg = call(agent, stream, formats="RTP/AVP 9")
+    assert {(audio.rate, audio.channel.codec) for audio in leg.audio} == {(16000, "G722")}
+    ours = g722.G722Decoder().decode(b"".join(payloads)).pcm
+    assert np.std(leg.pcm[-TAIL:] - ours[-TAIL:]) < 0.01 * np.std(pcm)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"ssrc": 2, "sequence": 40000, "timestamp": 7},
+        {"ssrc": 2, "sequence": 2500, "timestamp": 100_000},
+        {"ssrc": 2, "sequence": 1050, "timestamp": 28000},
+        {"ssrc": 1, "sequence": 0, "timestamp": 32000},
+        {"ssrc": 1, "sequence": 3000, "timestamp": 32000},
+    ],
+    ids=str,
+)
+def test_a_new_ssrc_or_numbering_is_the_same_leg_with_no_loss(agent, change):
+    leg = call(agent, packets(FIRST) + packets(SECOND, **change), attributes="a=ssrc:1 cname:alice\r\n")
+    assert leg.ends == [{"packets": 200, "lost": 0}]
+    assert np.array_equal(leg.pcm[-TAIL:], SECOND[-TAIL:])
+
+
+def test_a_payload_type_that_was_not_asked_for_is_decoded_as_it_says(agent):
+    leg = call(agent, packets(FIRST) + packets(SECOND, 1100, 32000, law=A_LAW, payload_type=8))
+    assert (leg.audio[0].channel.codec, leg.audio[-1].channel.codec) == ("PCMU", "PCMA")
+    assert np.array_equal(leg.pcm[-TAIL:], A_LAW.expand(A_LAW.compress(SECOND[-TAIL:])))
+    assert leg.ends == [{"packets": 200, "lost": 0}]
+
+
+def test_dtmf_comfort_noise_and_suppressed_silence_are_neither_loss_nor_sound(agent):
+    digit = [rtp(bytes([5, 10, 0, number]), 1100 + number, 32000, 1, 101) for number in range(10)]
+    noise = [rtp(b"\x40", 1110, 33600, 1, 13), *[None] * 39]
+    leg = call(agent, packets(FIRST) + digit + noise + packets(SECOND, 1111, 40000))
+    assert leg.ends == [{"packets": 211, "lost": 0}]
+    assert np.array_equal(leg.pcm[: len(FIRST)], FIRST)
+    assert np.array_equal(leg.pcm[-TAIL:], SECOND[-TAIL:])
+    assert np.count_nonzero(leg.pcm) <= np.count_nonzero([FIRST, SECOND])
+
+
+def test_loss_is_counted_concealed_and_told_to_the_tables(agent):
+    lost = set(random.Random(1).sample(range(5, 195), 20))
+    stream = packets(np.concatenate([FIRST, SECOND]))
+    leg = call(agent, [None if number in lost else packet for number, packet in enumerate(stream)])
+    assert leg.ends[0]["packets"] == 180
+    assert 18 <= leg.ends[0]["lost"] <= 20  # A loss just as PJSIP hands over is seen by neither side.
+    assert leg.seconds == pytest.approx(4, abs=0.1)
+    assert leg.audio[-1].channel.loss == pytest.approx(0.1, abs=0.05)
+
+
+def test_doubled_and_reordered_packets_are_heard_once_and_in_order(agent):
+    stream = packets(SECOND, 1100, 32000)
+    shuffled = [
+        packet
+        for early, late in zip(stream[::2], stream[1::2], strict=True)
+        for packet in (late, early, late)
+    ]
+    leg = call(agent, packets(FIRST) + shuffled)
+    assert np.array_equal(leg.pcm[-TAIL:], SECOND[-TAIL:])
+    assert leg.seconds == pytest.approx(4, abs=0.1)
+
+
+def test_a_peer_that_waits_to_hear_something_is_sent_silence(agent):
+    with Client(agent.address) as client:
+        client.invite(direction="sendrecv")
+        packet = client.media[0].recv(2000)
+        assert (packet[1] & 127, packet[12:]) == (0, b"\xff" * 160)
+        client.send(packets(FIRST))
+        wait_for(lambda: len(agent.legs[-1].pcm) == len(FIRST))
+        client.request("BYE")
