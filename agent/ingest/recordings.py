@@ -26,6 +26,8 @@ BLOCK_S = 1
 MOST_CHANNELS = 32
 LOWEST_RATE = 6000
 HIGHEST_RATE = 384_000
+LONGEST_HEADER_BYTES = 4096
+GSM_SIGNATURE = 0xD
 
 _HEADERLESS = {
     ".gsm": ("GSM610", 8000),
@@ -87,7 +89,9 @@ def open_recording(path: Path) -> Iterator[Recording]:
             yield Recording(g722.RATE, 1, size / 8000, Channel("G722", g722.BITRATE_BPS), _g722_blocks(file))
             return
         options = {}
-        if suffix in _HEADERLESS and os.pread(file.fileno(), 4, 0) != b"RIFF":
+        if suffix in _HEADERLESS and (start := os.pread(file.fileno(), 4, 0)) != b"RIFF":
+            if suffix == ".gsm" and start[0] >> 4 != GSM_SIGNATURE:
+                raise InputError("not a GSM recording: its first frame lacks the signature")
             subtype, rate = _HEADERLESS[suffix]
             options = {"format": "RAW", "subtype": subtype, "samplerate": rate, "channels": 1}
         try:
@@ -113,6 +117,10 @@ def _describe(sound: soundfile.SoundFile, size: int) -> Recording:
     if not LOWEST_RATE <= sound.samplerate <= HIGHEST_RATE:
         raise InputError(
             f"the sample rate of {sound.samplerate} Hz is outside {LOWEST_RATE} to {HIGHEST_RATE} Hz"
+        )
+    if not sound.frames and size > LONGEST_HEADER_BYTES:
+        raise InputError(
+            "the recorder has not finished the header: wait, or mend it with `sox --ignore-length`"
         )
     if not sound.frames:
         raise InputError("the file holds no audio")

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from agent.errors import InputError
 from agent.media.audio import RATE, Audio, Channel, Samples
-from agent.media.codecs import amr, g711, g722, g729, gsm, l16, open_decoder, opus, speex
+from agent.media.codecs import amr, evs, g711, g722, g729, gsm, l16, open_decoder, opus, speex
 from agent.media.codecs.base import PACKETS_PER_S, Pcm, to_pcm, to_samples
 from agent.media.formats import Format
 
@@ -56,6 +56,7 @@ CODECS = {
         12650,
         amr.WIDE.bitrates_bps,
     ),
+    "evs": Codec(Format("EVS", 16000), evs.encode, 13200, evs.BITRATES_BPS),
     "opus": Codec(Format("opus", 48000, 2), opus.encode, 24000, range(6000, 128001)),
     "speex-nb": Codec(
         Format("speex"), lambda pcm, bps: speex.encode(pcm, 8000, bps), 15000, speex.NARROW_BITRATES_BPS

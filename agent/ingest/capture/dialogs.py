@@ -38,6 +38,8 @@ class Call:
     """Whether it is a SIPREC session, in which the caller sends both voices."""
     active_s: float
     answered_s: float | None = None
+    described: int = 0
+    """The version of the dialogs at its latest SDP."""
     over: bool = False
     keyed_by_zrtp: bool = False
     accounted_for: bool = False
@@ -85,7 +87,7 @@ class Dialogs:
         both = [call for call in receiving if call in sending]
         if not (candidates := both or receiving or sending):
             return None
-        call = next((call for call in reversed(candidates) if not call.over), candidates[-1])
+        call = max(candidates, key=lambda call: (not call.over, call.described))
         for candidate in (call, *both):  # A PBX that stays out of the media has two calls for one stream.
             candidate.accounted_for = True
         ends = [call.endpoints[end] for end in (source, destination) if end in call.endpoints]
@@ -159,7 +161,7 @@ class Dialogs:
             self._undescribe(others[0], endpoint)
         call.endpoints[endpoint] = description
         self._described.setdefault(endpoint, []).append(call)
-        self.version += 1
+        call.described = self.version = self.version + 1
 
     def _undescribe(self, call: Call, endpoint: Endpoint) -> None:
         del call.endpoints[endpoint]

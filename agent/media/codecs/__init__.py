@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from agent.media.codecs import amr, g711, g722, g729, gsm, ilbc, l16, opus, speex
+from agent.media.codecs import amr, evs, g711, g722, g729, gsm, ilbc, l16, opus, speex
 from agent.media.codecs.base import CodecError, Decoder
 from agent.media.formats import Format
 
@@ -24,6 +24,7 @@ _DECODERS: dict[str, tuple[tuple[int, ...], Callable[[Format], Decoder]]] = {
     "iLBC": ((8000,), lambda _: ilbc.IlbcDecoder()),
     "AMR": ((8000,), lambda form: _amr(amr.NARROW, form)),
     "AMR-WB": ((16000,), lambda form: _amr(amr.WIDE, form)),
+    "EVS": ((16000,), lambda form: evs.EvsDecoder(header_full=form.parameter("hf-only") == "1")),
     "opus": (_PCM_RATES, lambda _: opus.OpusDecoder()),
     "speex": (speex.RATES, lambda form: speex.SpeexDecoder(form.clock)),
     "L16": (_PCM_RATES, lambda form: l16.L16Decoder(form.clock, form.channels)),

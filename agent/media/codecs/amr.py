@@ -95,13 +95,13 @@ def unpack(payload: bytes, band: Band, *, octet_aligned: bool) -> tuple[list[byt
         else:
             raise InputError(f"an AMR payload has the reserved frame type {kind}")
         body = (bits.field(size) << -size % 8).to_bytes(-(-size // 8), "big")
-        frames.append(_stored(kind if intact and size else NO_DATA, body))
+        frames.append(stored(kind if intact and size else NO_DATA, body))
     if bits.left >= 8:
         raise InputError("an AMR payload is longer than its table of contents says")
     return frames, speech_bits
 
 
-def _stored(kind: int, body: bytes = b"") -> bytes:
+def stored(kind: int, body: bytes = b"") -> bytes:
     return bytes([kind << 3 | 4]) + body.ljust(LONGEST_FRAME_BYTES, b"\0")
 
 
@@ -116,12 +116,12 @@ class AmrDecoder(Decoder):
 
     def decode(self, payload: bytes) -> Decoded:
         frames, speech_bits = unpack(payload, self._band, octet_aligned=self._octet_aligned)
-        return Decoded(self._synthesise(frames), speech_bits)
+        return Decoded(self.synthesise(frames), speech_bits)
 
     def conceal(self, samples: int) -> Pcm:
-        return self._synthesise([_stored(NO_DATA)] * -(-samples // self._band.frame))
+        return self.synthesise([stored(NO_DATA)] * -(-samples // self._band.frame))
 
-    def _synthesise(self, frames: list[bytes]) -> Pcm:
+    def synthesise(self, frames: list[bytes]) -> Pcm:
         pcm = blank(len(frames) * self._band.frame, self._band.frame)
         for frame, address in zip(frames, addresses(pcm), strict=True):
             self._decode(self._state, frame, address, 0)

@@ -61,6 +61,7 @@ class WaveformDecoder(Decoder):
 def _continuation(history: Samples, rate: int) -> Samples:
     period = _pitch_period(history, rate)
     overlap, stage, length = period // 4, round(STAGE_S * rate), round(SILENT_AFTER_S * rate)
+    step = history[-1] - history[-period - 1]  # Spread over the overlap, it makes no click.
     time = np.arange(length)
     sound = np.zeros(length, np.float32)
     for periods in (1, 2, 3):
@@ -68,11 +69,11 @@ def _continuation(history: Samples, rate: int) -> Samples:
         cycle[-overlap:] = _crossfade(cycle[-overlap:], history[-periods * period - overlap :][:overlap])
         start = (periods - 1) * stage
         repeated = cycle[time[start:] % len(cycle)]
-        before = sound[start : start + overlap] if start else history[: -overlap - 1 : -1]
+        before = sound[start : start + overlap] if start else repeated[:overlap] + step
         repeated[:overlap] = _crossfade(before, repeated[:overlap])
         sound[start:] = repeated
     sound[stage:] *= np.linspace(1, 0, length - stage, dtype=np.float32)
-    return sound
+    return sound.clip(-32768, 32767)
 
 
 def _pitch_period(history: Samples, rate: int) -> int:

@@ -1,0 +1,203 @@
+import numpy as np
+import pytest
+
+from agent.ingest.capture import calls, dialogs
+from tests.ingest.capture.wire import (
+    ALICE,
+    BOB,
+    PAYLOADS,
+    PCM,
+    fragments,
+    ip,
+    packets_of,
+    sdp,
+    set_up,
+    signal,
+    sip,
+    talk,
+    tcp,
+    track,
+    udp,
+)
+
+BACK = {"source": (BOB, 6000), "destination": (ALICE, 4000)}
+KEY = "crypto:1 AES_CM_128_HMAC_SHA1_80 inline:x"
+INVITE = sip("INVITE", sdp(ALICE, 4000))
+
+
+def test_both_directions_get_their_call_parties_and_audio():
+    caller, callee = track(set_up() + talk() + talk(**BACK))
+    assert (caller.info.call_id, caller.info.codec) == ("call", "PCMU")
+    assert caller.info.details == {
+        "source": "capture",
+        "caller": "100",
+        "callee": "200",
+        "direction": "caller",
+        "peer": ALICE,
+        "rtp": "192.0.2.1:4000 > 192.0.2.2:6000",
+    }
+    assert callee.info.details["direction"] == "callee"
+    assert caller.info.leg != callee.info.leg
+    assert np.array_equal(caller.pcm, PCM)
+
+
+def test_audio_without_signalling_is_found_from_its_first_packet():
+    (leg,) = track(frame for frame in talk() for _ in range(2))
+    assert (leg.info.call_id, leg.ends) == ("origin", [{"packets": 150, "lost": 0}])
+    assert np.array_equal(leg.pcm, PCM)
+
+
+def test_other_traffic_is_not_taken_for_a_call():
+    rng = np.random.default_rng(0)
+    noise = [ip(udp(b"\x80\x00" + rng.bytes(170), 4000, 6000)) for _ in range(2000)]
+    assert not track(noise + talk(destination=(BOB, 53)) + talk(packets_of(PAYLOADS, 34)))
+
+
+@pytest.mark.parametrize("hosts", [(ALICE, BOB), ("2001:db8::1", "2001:db8::2")])
+def test_an_invite_in_fragments_is_followed(hosts):
+    invite = fragments(udp(sip("INVITE", sdp(hosts[0], 4000))), *hosts)[::-1]
+    (leg,) = track(invite + talk(source=(hosts[1], 6000), destination=(hosts[0], 4000)))
+    assert (leg.info.call_id, leg.info.details["direction"]) == ("call", "callee")
+
+
+@pytest.mark.parametrize(
+    "cuts",
+    [
+        [(0, None)],
+        [(0, 40), (40, 41), (41, None)],
+        [(0, 40), (90, None), (40, 90)],
+        [(0, 60), (0, 60), (30, 100), (60, None)],
+    ],
+    ids=["whole", "split", "out of order", "sent again"],
+)
+def test_sip_over_tcp_is_followed_on_any_port(cuts):
+    stream = sip("OPTIONS") + b"\r\n\r\n" + INVITE
+    segments = [ip(tcp(stream[start:end], 2**32 - 50 + start), protocol=6) for start, end in cuts]
+    assert [leg.info.call_id for leg in track(segments + talk(**BACK))] == ["call"]
+
+
+def test_sip_over_tcp_goes_on_after_a_segment_that_the_capture_missed():
+    segments = [ip(tcp(sip("OPTIONS")[:60], 0), protocol=6), ip(tcp(INVITE, 500), protocol=6)]
+    assert [leg.info.call_id for leg in track([*segments, 0.5, 0.5, *talk(**BACK)])] == ["call"]
+
+
+def test_a_phone_behind_nat_is_matched_by_the_other_end():
+    outside = ("203.0.113.9", 31000)
+    legs = track(set_up() + talk(source=outside) + talk(source=(BOB, 6000), destination=outside))
+    assert [(leg.info.call_id, leg.info.details["direction"]) for leg in legs] == [
+        ("call", "caller"),
+        ("call", "callee"),
+    ]
+
+
+def test_an_offer_in_the_answer_is_followed():
+    frames = [signal("INVITE"), signal(200, sdp(BOB, 6000)), signal("ACK", sdp(ALICE, 4000))]
+    assert [leg.info.details["direction"] for leg in track(frames + talk() + talk(**BACK))] == [
+        "caller",
+        "callee",
+    ]
+
+
+def test_a_reinvite_from_the_callee_changes_the_codec_but_not_the_leg():
+    change = signal(
+        "INVITE", sdp(BOB, 6000, "RTP/AVP 97", "rtpmap:97 L16/8000"), parties=("<sip:200@b>;tag=b", "a;tag=a")
+    )
+    linear = packets_of([bytes(320)] * 50, 97, sequence=1150, timestamp=29000)
+    (leg,) = track([*set_up(), *talk(), change, *talk(linear)])
+    assert (leg.audio[0].channel.codec, leg.audio[-1].channel.codec) == ("PCMU", "L16")
+    assert leg.ends == [{"packets": 200, "lost": 0}]
+
+
+def test_a_dynamic_payload_type_means_what_the_receiver_said():
+    offer = signal("INVITE", sdp(ALICE, 4000, "RTP/AVP 97", "rtpmap:97 PCMA/8000"))
+    answer = signal(200, sdp(BOB, 6000, "RTP/AVP 97", "rtpmap:97 pcmu/8000"))
+    packets = packets_of(PAYLOADS, 97)
+    assert [leg.info.codec for leg in track([offer, answer, *talk(packets), *talk(packets, **BACK)])] == [
+        "PCMU",
+        "PCMA",
+    ]
+
+
+def test_who_called_is_not_guessed_from_the_middle_of_a_call():
+    (leg,) = track(
+        [signal("INVITE", sdp(BOB, 6000), parties=("<sip:200@b>;tag=b", "<sip:100@a>;tag=a")), *talk()]
+    )
+    assert leg.info.call_id == "call"
+    assert leg.info.details.keys().isdisjoint({"caller", "callee", "direction"})
+
+
+def test_video_is_not_a_leg():
+    body = sdp(ALICE, 4000) + "m=video 4002 RTP/AVP 96\r\n"
+    assert not track([signal("INVITE", body), *talk(packets_of(PAYLOADS, 96), (BOB, 6002), (ALICE, 4002))])
+
+
+def test_a_leg_ends_soon_after_bye_with_its_last_packets():
+    frames = talk()
+    (leg,) = track([*set_up(), *frames[:140], signal("BYE"), *frames[140:], 3], close=False)
+    assert leg.ends == [{"packets": 150, "lost": 0}]
+
+
+def test_a_leg_outlasts_a_hold_but_not_a_bye_that_never_comes():
+    assert not track([*set_up(), *talk(), 200], close=False)[0].ends
+    assert track([*set_up(), *talk(), 301], close=False)[0].ends
+
+
+def test_a_challenged_invite_is_still_the_same_call():
+    (leg,) = track([set_up()[0], signal(407), *set_up(), *talk(), 10], close=False)
+    assert (leg.info.call_id, leg.ends) == ("call", [])
+
+
+@pytest.mark.parametrize(("between", "ssrc"), [([signal("BYE")], 7), ([], 8)])
+def test_the_next_call_on_the_same_ports_is_a_new_leg(between, ssrc):
+    legs = track(set_up() + talk() + between + set_up(call_id="next") + talk(packets_of(PAYLOADS, ssrc=ssrc)))
+    assert [(leg.info.call_id, leg.ends[0]["packets"]) for leg in legs] == [("call", 150), ("next", 150)]
+
+
+def test_a_pbx_that_stays_out_of_the_media_gives_one_call_and_no_false_alarm():
+    outer, inner = set_up(), set_up(call_id="inner")
+    legs = track([outer[0], *inner, outer[1], *talk(), *talk(**BACK), 20])
+    assert [leg.info.call_id for leg in legs] == ["call", "call"]
+
+
+@pytest.mark.parametrize("media", [("RTP/SAVP 0", KEY), ("UDP/TLS/RTP/SAVPF 0",), ("RTP/AVP 0", KEY)])
+def test_srtp_is_deferred_unheard(media):
+    (leg,) = track(set_up(*media) + talk())
+    assert (leg.abandoned, leg.audio) == ([{"reason": "encrypted"}], [])
+    assert leg.ends == [{"packets": 150, "lost": 0}]
+
+
+def test_optional_srtp_that_was_declined_is_heard():
+    (leg,) = track([set_up("RTP/AVP 0", KEY)[0], set_up()[1], *talk()])
+    assert not leg.abandoned
+
+
+@pytest.mark.parametrize(
+    ("message", "abandoned"), [(b"Hello   ", []), (b"Commit  ", [{"reason": "encrypted"}])]
+)
+@pytest.mark.parametrize("after", [0, 10])
+def test_zrtp_defers_once_it_agrees_on_keys(message, abandoned, after):
+    zrtp, frames = ip(udp(b"\x10\0\0\1ZRTPssrcPZ\0\3" + message, 6000, 4000), BOB, ALICE), talk()
+    (leg,) = track([*frames[:after], zrtp, *frames[after:]])
+    assert leg.abandoned == abandoned
+
+
+def test_an_answered_call_without_media_is_deferred_once():
+    (leg,) = track([*set_up(), 16, 16, signal("BYE"), 5], close=False)
+    assert (leg.info.call_id, leg.abandoned, len(leg.ends)) == ("call", [{"reason": "no_media"}], 1)
+
+
+def test_a_call_that_is_not_answered_has_no_leg():
+    assert not track([set_up()[0], signal(486), 20])
+
+
+def test_a_flood_of_invites_does_not_push_out_a_call(monkeypatch):
+    monkeypatch.setattr(dialogs, "MOST_CALLS", 10)
+    flood = [signal("INVITE", sdp("203.0.113.9", 2000), call_id=str(n)) for n in range(50)]
+    legs = track(set_up() + talk() + flood + talk(**BACK))
+    assert [leg.info.call_id for leg in legs] == ["call", "call"]
+
+
+def test_past_the_limit_of_legs_the_quietest_is_given_up(monkeypatch):
+    monkeypatch.setattr(calls, "MOST_LEGS", 2)
+    legs = track(frame for port in (2000, 2002, 2004) for frame in talk(source=(ALICE, port)))
+    assert [leg.abandoned for leg in legs] == [[{"reason": "overload"}], [], []]
