@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from agent.errors import InputError
-from agent.ingest import mirror
+from agent.ingest.capture import ring
 from agent.ingest.mirror import MirrorSettings, MirrorSource
 from tests.ingest.capture.wire import PCM, ethernet, set_up, signal, talk
 from tests.rig import wait_for
@@ -71,12 +71,21 @@ def test_it_reports_a_link_that_goes_down_and_listens_on_when_it_is_back(isolate
 
 
 def test_frames_that_the_kernel_dropped_are_reported(isolated, monkeypatch):
-    monkeypatch.setattr(mirror, "BUFFER_BYTES", 4096)
+    monkeypatch.setattr(ring, "BLOCKS", 1)
     source = isolated(MirrorSource, MirrorSettings("tap"))
-    isolated(mirror_out, talk())
+    isolated(mirror_out, talk() * 10)
     with running(source) as recorder:
         pass
     assert recorder.reported(event="capture_fault")["dropped"] > 100
+
+
+def test_the_ring_is_used_round_and_round(isolated, monkeypatch):
+    monkeypatch.setattr(ring, "BLOCKS", 3)
+    tap, frames = isolated(ring.Ring, "tap"), talk()
+    for frame in frames[:10]:
+        isolated(mirror_out, [frame])
+        wait_for(lambda frame=frame: ethernet(frame) in tap.read(1))
+    tap.close()
 
 
 def test_an_interface_that_does_not_exist_stops_the_start():
