@@ -1,0 +1,1 @@
+"""Builds the training and test corpus. See docs/corpus.md."""

@@ -1,0 +1,1 @@
+"""Vocoders and neural codecs, each of which turns a genuine clip into a synthetic copy."""
