@@ -59,22 +59,20 @@ def main(args: argparse.Namespace) -> int:
     ):
         try:
             for result in results:
-                if not args.json:
-                    rows += _rows(result)
-                elif result.events:
-                    bar.write("\n".join(map(render, result.events)))
-                if result.error or not result.events:
-                    bar.write(
-                        _text(f"ringtrue: {result.path}: {result.error or 'no calls found'}"), sys.stderr
-                    )
+                with bar.get_lock():
+                    bar.clear()  # Not bar.write, which would draw it before its delay is over.
+                    if args.json:
+                        sys.stdout.writelines(render(event) + "\n" for event in result.events)
+                    else:
+                        rows += _rows(result)
+                    if result.error or not result.events:
+                        _complain(f"{result.path}: {result.error or 'no calls found'}")
                 failed |= bool(result.error)
         finally:  # What was judged before an interrupt is still shown.
             bar.close()
             _print_table(rows)
     if found.passed_over:
-        print(
-            f"ringtrue: files passed over as not recordings or captures: {found.passed_over}", file=sys.stderr
-        )
+        _complain(f"files passed over as not recordings or captures: {found.passed_over}")
     return int(failed)
 
 
@@ -118,6 +116,10 @@ def _print_table(rows: list[Row]) -> None:
         print("  ".join(map(str.ljust, row[:-1], widths)), row.leg, sep="  ")
     counts = Counter(row.verdict for row in rows)
     print("\n" + ", ".join(f"{counts[verdict]} {verdict}" for verdict in ("spoof", "bonafide", "deferred")))
+
+
+def _complain(text: str) -> None:
+    print(f"ringtrue: {_text(text)}", file=sys.stderr)
 
 
 def _text(text: str) -> str:
