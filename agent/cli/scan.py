@@ -59,7 +59,7 @@ def main(args: argparse.Namespace) -> int:
     ):
         try:
             for result in results:
-                with bar.get_lock():
+                with bar.get_lock():  # type: ignore[no-untyped-call]
                     bar.clear()  # Not bar.write, which would draw it before its delay is over.
                     if args.json:
                         sys.stdout.writelines(render(event) + "\n" for event in result.events)
