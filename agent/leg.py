@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent.decide.examination import Evidence, Examination, Look, Verdict
+from agent.decide.finding import Finding
+from agent.decide.identity import Identity, Voice
 from agent.decide.policy import Policy
-from agent.decide.tables import Tables, probability
+from agent.decide.tables import Tables
 from agent.detect.bundle import Bundle
 from agent.detect.window import Window, Windows
 from agent.media.audio import Audio, Channel, Samples
@@ -41,19 +43,27 @@ class Hearing:
 class Leg:
     """Use it from one thread at a time."""
 
-    def __init__(self, info: LegInfo, bundle: Bundle, tables: Tables, policy: Policy) -> None:
+    def __init__(
+        self, info: LegInfo, bundle: Bundle, tables: Tables, policy: Policy, identity: Identity | None = None
+    ) -> None:
         self._info = info
         self._bundle = bundle
         self._tables = tables
         self._policy = policy
+        self._identity = identity
         self._ticks = Ticks()
         self._channel = Channel(info.codec)
         self._events: list[Event] = []
         self._hearing: Hearing | None = None
         self._examinations = 0
         self._evidence = Evidence()  # Of the examinations that are over.
-        self._committed: tuple[Verdict, Evidence] | None = None
+        self._committed: tuple[Verdict, Finding] | None = None
+        self._flagged = False
         self._audio_s = 0.0
+        self.voice: Voice | None = None
+        """As it was at the latest decision."""
+        self.closest = -math.inf
+        """The highest spoof threshold, in log-odds, at which this leg would have been accused so far."""
         self.urgent = True
         """Still waiting for its first `commit` or `defer`."""
         self.resting_s = 0.0
@@ -63,7 +73,6 @@ class Leg:
         """Without `spare` CPU, a leg that has had its first answer does not listen on."""
         self._audio_s += audio.seconds
         for tick in self._ticks.feed(audio):
-            self._channel = tick.channel
             if self._hearing and not (spare or self.urgent):
                 self._rest()
             self._hear(tick, spare)
@@ -84,22 +93,21 @@ class Leg:
 
     def end(self, *, packets: int = 0, lost: int = 0) -> list[Event]:
         for tick in self._ticks.flush():
-            self._channel = tick.channel
             self._hear(tick, spare=False)
         if self._hearing:
             self._examine(self._hearing, self._hearing.front_end.flush())
         if hearing := self._hearing:
-            if hearing.windows.current.step >= 0 and self._committed is None:
+            if self.urgent and hearing.windows.current.step >= 0:  # However short, it gives the lean.
                 hearing.examination.weigh(self._look(hearing.windows.current))
+                self._recognise(hearing)
             self._rest()
         if self.urgent:
             self._defer("hangup" if self._evidence.seconds else "no_speech", self._evidence)
-        verdict, evidence = self._committed or ("deferred", self._evidence)
+        verdict, finding = self._committed or ("deferred", self._finding(self._evidence))
         self._emit(
             "leg_end",
             verdict=verdict,
-            p_spoof=_p_spoof(evidence),
-            iss=None,
+            **finding.summary(),
             audio_s=round(self._audio_s, 2),
             analysed_s=round(self._evidence.seconds, 2),
             packets=packets,
@@ -108,6 +116,7 @@ class Leg:
         return self._take_events()
 
     def _hear(self, tick: Audio, spare: bool) -> None:
+        self._channel = tick.channel
         if self.resting_s > 1e-6:
             self.resting_s = max(self.resting_s - tick.seconds, 0)
             return
@@ -122,9 +131,11 @@ class Leg:
         for window in hearing.windows.feed(speech):
             if examination.wants(window.step):
                 examination.step(self._look(window))
-            if examination.verdict:
+            if examination.verdict and examination.verdict != (self._committed and self._committed[0]):
+                self._recognise(hearing)
                 self._commit(examination.verdict, examination.evidence)
             elif self.urgent and examination.windows:
+                self._recognise(hearing)
                 self._defer("undecided", examination.evidence)
             if examination.over:
                 self._rest()
@@ -133,33 +144,40 @@ class Leg:
     def _look(self, window: Window) -> Look:
         return Look(window.step, window.scores(), self._channel)
 
+    def _recognise(self, hearing: Hearing) -> None:
+        if self._identity:
+            self.voice = self._identity.voice(hearing.windows.recent_speech())
+
     def _rest(self) -> None:
         if self._hearing:
             self._evidence += self._hearing.examination.evidence
+            self.closest = max(self.closest, self._hearing.examination.closest)
         self._hearing = None
         final = self._policy.recheck_s == 0 or (self._committed and self._committed[0] == "spoof")
         doubled = FIRST_REST_S * 2 ** min(self._examinations - 1, 16)
         self.resting_s = math.inf if final else min(doubled, self._policy.recheck_s)
 
+    def _finding(self, evidence: Evidence) -> Finding:
+        return Finding.of(evidence, self.voice, self._tables, self._policy)
+
     def _commit(self, verdict: Verdict, evidence: Evidence) -> None:
-        if self._committed is None or self._committed[0] != verdict:
-            self._committed = verdict, evidence
-            self._answer("commit", evidence, self._evidence.seconds + evidence.seconds, verdict=verdict)
+        finding = self._finding(evidence)
+        if not (finding.flagged and self._policy.defer_flagged):
+            self._committed = verdict, finding
+            self._answer("commit", finding, self._evidence.seconds + evidence.seconds, verdict=verdict)
+        elif self.urgent:
+            self._defer("iss", evidence)
 
     def _defer(self, reason: str, evidence: Evidence, **fields: Any) -> None:
-        lean = None if evidence.scores is None else "spoof" if evidence.log_odds > 0 else "bonafide"
-        self._answer("defer", evidence, evidence.seconds, reason=reason, lean=lean, **fields)
+        finding = self._finding(evidence)
+        self._answer("defer", finding, evidence.seconds, reason=reason, lean=finding.lean, **fields)
 
-    def _answer(self, event: str, evidence: Evidence, speech_s: float, **fields: Any) -> None:
+    def _answer(self, event: str, finding: Finding, speech_s: float, **fields: Any) -> None:
         self.urgent = False
-        self._emit(
-            event,
-            **fields,
-            p_spoof=_p_spoof(evidence),
-            speech_s=round(speech_s, 2),
-            scores={name: round(score, 3) for name, score in (evidence.scores or {}).items()},
-            table=evidence.table,
-        )
+        self._emit(event, **fields, **finding.summary(), speech_s=round(speech_s, 2), **finding.workings())
+        if finding.flagged and not self._flagged:
+            self._flagged = True
+            self._emit("iss_flag", detector="fused", threshold=finding.iss_threshold, **finding.summary())
 
     def _emit(self, event: str, **fields: Any) -> None:
         info = self._info
@@ -169,7 +187,3 @@ class Leg:
     def _take_events(self) -> list[Event]:
         events, self._events = self._events, []
         return events
-
-
-def _p_spoof(evidence: Evidence) -> float | None:
-    return None if evidence.scores is None else round(probability(evidence.log_odds), 5)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,11 +36,13 @@ def reading(path: Path, kind: str, version: int) -> Iterator[dict[str, Any]]:
 def write(path: Path, version: int, fields: Mapping[str, Any], mode: int = 0o644) -> None:
     """Replace the file in one step, so that a crash leaves either the old one or the new."""
     text = json.dumps({"format": version, **fields}, indent=1, allow_nan=False) + "\n"
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
-        draft = Path(folder, path.name)
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.chmod(mode)
-        draft.replace(path)
+    # With one fixed name, the next write overwrites what a crash left: no removed voiceprint lingers.
+    draft = path.with_name(f".{path.name}.draft")
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600), "w") as file:
+        file.write(text)
+        file.flush()
+        os.fchmod(file.fileno(), mode)
+        if os.geteuid() == 0 and path.exists():  # The service's user must still be able to read it.
+            os.fchown(file.fileno(), path.stat().st_uid, path.stat().st_gid)
+        os.fsync(file.fileno())
+    draft.replace(path)

@@ -11,7 +11,8 @@ COMMANDS = {
     "run": "listen to live calls",
     "scan": "judge recordings and captures",
     "demo": "place two calls over loopback and show what syslog received",
-    "calibrate": "fit calibration tables to labelled clips",
+    "enroll": "add, list and remove the voices that events should name",
+    "calibrate": "set the spoof threshold from your own calls, or fit tables to labelled clips",
     "evaluate": "measure accuracy on labelled clips",
 }
 

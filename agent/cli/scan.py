@@ -15,6 +15,7 @@ from agent.engine import Engine
 from agent.events.record import render
 from agent.leg import Event
 from agent.offline.scan import Result, scan, survey
+from agent.offline.sheets import aligned, printable
 
 PROGRESS_AFTER_S = 2
 REASONS = {
@@ -85,7 +86,7 @@ def _rows(result: Result) -> Iterator[Row]:
             p_spoof = "-" if event["p_spoof"] is None else f"{event['p_spoof']:.3f}"
             why = _why(latest.get("commit") or latest["defer"])
             cells = (p_spoof, f"{minutes}:{seconds:02}", event["codec"], why, _leg(result.path, event))
-            yield Row(event["verdict"], *map(_text, cells))
+            yield Row(event["verdict"], *cells)
             latest = {}
 
 
@@ -103,6 +104,8 @@ def _leg(path: str, event: Event) -> str:
         words.append(f"{speaker} {event[speaker]}")
     if event["call_id"] != path:
         words.append(f"call {event['call_id']}")
+    if "sounds_like" in event:
+        words.append(f"sounds like {event['sounds_like']}")
     if "rtp" in event:
         words.append(event["rtp"])
     return ", ".join(words)
@@ -111,18 +114,10 @@ def _leg(path: str, event: Event) -> str:
 def _print_table(rows: list[Row]) -> None:
     if not rows:
         return
-    widths = [max(map(len, column)) for column in zip(HEADINGS, *rows, strict=True)]
-    for row in (HEADINGS, *rows):
-        print("  ".join(map(str.ljust, row[:-1], widths)), row.leg, sep="  ")
+    print(aligned([HEADINGS, *rows]))
     counts = Counter(row.verdict for row in rows)
     print("\n" + ", ".join(f"{counts[verdict]} {verdict}" for verdict in ("spoof", "bonafide", "deferred")))
 
 
 def _complain(text: str) -> None:
-    print(f"ringtrue: {_text(text)}", file=sys.stderr)
-
-
-def _text(text: str) -> str:
-    """With line breaks, terminal controls and undecodable bytes spelt out."""
-    shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-    return shown.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+    print(f"ringtrue: {printable(text)}", file=sys.stderr)

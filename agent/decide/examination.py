@@ -1,6 +1,7 @@
 """The stopping rule, over one stretch of speech."""
 
 import math
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -59,11 +60,13 @@ class Examination:
         self._first = number == 1
         bonafide, spoof = policy.thresholds(tables.bonafide_threshold, tables.spoof_threshold)
         self._clear_at = log_odds(bonafide)
-        self._accuse_at = log_odds(spoof) + math.log(number)
+        self._accuse_at = log_odds(spoof)
+        self._handicap = math.log(number)
         self._whole = Evidence()
-        self._side: Verdict | None = None
-        self._run = 0
+        self._latest: deque[Evidence] = deque(maxlen=policy.steps)
         self.windows = 0
+        self.closest = -math.inf
+        """The highest spoof threshold, in log-odds, that would have been passed."""
         self.evidence = Evidence()
         self.verdict: Verdict | None = None
 
@@ -86,12 +89,13 @@ class Examination:
         if look.step == LAST_STEP:
             self._whole = self.evidence
             self.windows += 1
-        side: Verdict | None = None
-        if self.evidence.log_odds <= self._clear_at:
-            side = "bonafide"
-        elif self.evidence.log_odds >= self._accuse_at:
-            side = "spoof" if self._first or self.evidence.seconds >= RECHECK_SPOOF_S else None
-        self._run = self._run + 1 if side == self._side else 1
-        self._side = side
-        if self._run >= self._policy.steps:
-            self.verdict = side
+        self._latest.append(self.evidence)
+        if len(self._latest) < self._policy.steps:
+            return
+        held = [evidence.log_odds for evidence in self._latest]
+        if self._first or self.evidence.seconds >= RECHECK_SPOOF_S:
+            self.closest = max(self.closest, min(held) - self._handicap)
+        if self.closest >= self._accuse_at:
+            self.verdict = "spoof"
+        elif max(held) <= self._clear_at:
+            self.verdict = "bonafide"

@@ -2,7 +2,18 @@
 
 from dataclasses import dataclass
 
+from agent.decide import identity
 from agent.detect.window import STEP_SECONDS
+
+OPEN_RANGES = {
+    "theta": (0.5, 1),
+    "spoof_threshold": (0.5, 1),
+    "bonafide_threshold": (0, 0.5),
+    "iss_prototypes": (1, 1000),
+    "iss_alpha": (0, 100),
+    "iss_threshold": (0, 1),
+    "match_threshold": (0, 1),
+}
 
 
 @dataclass(frozen=True)
@@ -19,17 +30,21 @@ class Policy:
     """Shorter prefixes are not looked at."""
     recheck_s: float = 30.0
     """The longest rest between examinations of a leg. 0 turns re-examination off."""
+    iss_prototypes: int = identity.PROTOTYPES
+    iss_alpha: float | None = None
+    iss_threshold: float | None = None
+    """The defaults of these two come with the calibration tables."""
+    defer_flagged: bool = False
+    """Hold back a commit whose ISS is above the threshold."""
+    match_threshold: float = identity.MATCH
+    """Name an enrolled person at this similarity or above."""
 
     def __post_init__(self) -> None:
         if self.theta is not None and (self.spoof_threshold, self.bonafide_threshold) != (None, None):
             raise ValueError(
                 "theta sets both thresholds, so leave out spoof_threshold and bonafide_threshold"
             )
-        for key, low, high in (
-            ("theta", 0.5, 1),
-            ("spoof_threshold", 0.5, 1),
-            ("bonafide_threshold", 0, 0.5),
-        ):
+        for key, (low, high) in OPEN_RANGES.items():
             value = getattr(self, key)
             if value is not None and not low < value < high:
                 raise ValueError(f"{key} must be above {low} and below {high}, not {value}")

@@ -23,6 +23,10 @@ def log_odds(probability: float) -> float:
     return math.log(probability / (1 - probability))
 
 
+def fuse(weights: Mapping[str, float], bias: float, scores: Mapping[str, float]) -> float:
+    return bias + sum(weight * scores[name] for name, weight in weights.items())
+
+
 @dataclass(frozen=True)
 class Scope:
     """The channels that a table is for. Ranges include their start and not their end."""
@@ -40,6 +44,16 @@ class Scope:
 
 
 @dataclass(frozen=True)
+class Spread:
+    """How one measure fell on one class of calibration calls."""
+
+    mean: float
+    deviation: float
+    median: float
+    count: int
+
+
+@dataclass(frozen=True)
 class Table:
     name: str
     scope: Scope
@@ -47,6 +61,8 @@ class Table:
     offsets: tuple[float, ...]
     """Platt's two numbers, for each step of a window."""
     clips: int
+    reference: Mapping[str, Spread] = field(default_factory=dict)
+    """What drift is measured from: bonafide_score, bonafide_iss, spoof_score and spoof_iss."""
 
     def __post_init__(self) -> None:
         for values in (self.slopes, self.offsets):
@@ -62,9 +78,14 @@ class Tables:
     models: Mapping[str, str]
     """The checksums of the gate and the detectors that the tables were fitted on."""
     weights: Mapping[str, float]
+    bias: float
     bonafide_threshold: float
     spoof_threshold: float
     tables: tuple[Table, ...]
+    iss_alpha: float = 5.0
+    iss_threshold: float = 1.0
+    fake_peaks: tuple[float, ...] = ()
+    """Percentiles of the highest `p_spoof` that the calibration fakes held: what a threshold would catch."""
     notes: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -83,7 +104,7 @@ class Tables:
         return next((table for table in self.tables if table.scope.covers(channel)), None) or self.harshest
 
     def fuse(self, scores: Mapping[str, float]) -> float:
-        return sum(weight * scores[name] for name, weight in self.weights.items())
+        return fuse(self.weights, self.bias, scores)
 
     def save(self, path: Path) -> None:
         stored.write(path, FORMAT, asdict(self))
@@ -92,7 +113,8 @@ class Tables:
     def load(cls, path: Path, models: Mapping[str, str]) -> "Tables":
         """Read tables, and refuse them unless they were fitted on just these models."""
         with stored.reading(path, "calibration table", FORMAT) as fields:
-            fields["tables"] = tuple(_table(**table) for table in fields["tables"])
+            fields["tables"] = tuple(map(_table, fields["tables"]))
+            fields["fake_peaks"] = tuple(fields["fake_peaks"])
             tables = cls(**fields)
         if others := sorted({name for name, _ in tables.models.items() ^ models.items()}):
             raise InputError(
@@ -102,6 +124,8 @@ class Tables:
         return tables
 
 
-def _table(scope: dict[str, Any], slopes: list[float], offsets: list[float], **rest: Any) -> Table:
-    ranges: dict[str, Any] = {key: tuple(values) for key, values in scope.items()}
-    return Table(scope=Scope(**ranges), slopes=tuple(slopes), offsets=tuple(offsets), **rest)
+def _table(fields: dict[str, Any]) -> Table:
+    ranges: dict[str, Any] = {key: tuple(values) for key, values in fields["scope"].items()}
+    reference = {name: Spread(**spread) for name, spread in fields["reference"].items()}
+    platt = tuple(fields["slopes"]), tuple(fields["offsets"])
+    return Table(fields["name"], Scope(**ranges), *platt, fields["clips"], reference)

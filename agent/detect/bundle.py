@@ -12,7 +12,7 @@ from agent import stored
 from agent.detect.detectors import Detector, StreamingDetector, WindowDetector
 from agent.detect.runtime import Model
 from agent.errors import InputError
-from agent.media.audio import RATE, Samples
+from agent.media.audio import RATE
 from agent.media.frontend import LEVEL, Band, FrontEnd
 
 FORMAT = 1
@@ -46,7 +46,7 @@ class Bundle:
         return {name: self.checksums[name] for name in ("gate", *self.detectors)}
 
     def front_end(self) -> FrontEnd:
-        return FrontEnd(self._run_gate, self.band)
+        return FrontEnd(self._gate, self.band)
 
     def _warm(self) -> None:
         """Run each detector once: first calls are slow, and a wrong entry should fail now, not on a call."""
@@ -57,10 +57,6 @@ class Bundle:
                     raise ValueError("its score is not a number")
             except Exception as error:  # ONNX Runtime's errors share no narrower base class.
                 raise InputError(f"detector {name} in {self._folder / MANIFEST} fails: {error}") from error
-
-    def _run_gate(self, features: Samples, state: Samples) -> tuple[Samples, Samples]:
-        odds, state = self._gate(features, state)
-        return odds, state
 
     def _load(self, name: str, entry: dict[str, Any], provider: str) -> dict[str, Any]:
         """The entry, with a loaded model in place of each file name."""

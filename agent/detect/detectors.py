@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -10,6 +11,10 @@ from agent.media.audio import Samples
 
 Scorer = Callable[[Samples], float]
 """Call it with ever longer prefixes of the same speech."""
+
+
+class Detector(Protocol):
+    def start(self) -> Scorer: ...
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,3 @@ class WindowDetector:
         values = self.model(np.resize(speech, (1, self.window or len(speech))))[0].ravel()
         spoof, bonafide = (0 if i is None else values[i] for i in (self.spoof_output, self.bonafide_output))
         return float(spoof - bonafide)
-
-
-Detector = StreamingDetector | WindowDetector

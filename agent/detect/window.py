@@ -41,14 +41,19 @@ class Windows:
     def __init__(self, detectors: Mapping[str, Detector]) -> None:
         self._detectors = detectors
         self._waiting = np.zeros(0, np.float32)
+        self._previous = self._waiting
         self.current = Window(detectors)
+
+    def recent_speech(self) -> Samples:
+        """The current window's, after that of the one before."""
+        return np.concatenate([self._previous, self.current.speech])
 
     def feed(self, speech: Samples) -> Iterator[Window]:
         """Yield the current window each time that it has grown by a step."""
         self._waiting = np.concatenate([self._waiting, speech])
         while True:
             if self.current.step == LAST_STEP:
-                self.current = Window(self._detectors)
+                self._previous, self.current = self.current.speech, Window(self._detectors)
             wanted = self.current.wanted
             if len(self._waiting) < wanted:
                 return

@@ -74,4 +74,9 @@ class Leveller:
         gain = LEVEL / (np.sqrt(self._energy / self._count) + 1e-7)
         glide = np.minimum(np.arange(len(speech), dtype=np.float32) / 400, 1)
         start, self._gain = self._gain or gain, gain
-        return np.clip(speech * (start + (gain - start) * glide), -1, 1).astype(np.float32)
+        return np.asarray(np.clip(speech * (start + (gain - start) * glide), -1, 1), dtype=np.float32)
+
+
+def levelled(speech: Samples) -> Samples:
+    """A whole stretch at once."""
+    return Leveller()(speech)

@@ -1,6 +1,6 @@
 """The speech gate: keeps speech, and drops silence, tones, noise and music."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,14 +15,15 @@ FEATURES = BINS.stop - BINS.start + 1
 STATE = 96
 LOOKAHEAD = 10
 """The network judges each frame once it has heard this many more."""
-FLOOR_DB = -72.0
-"""Frames quieter than this, relative to full scale, are all the same silence."""
+FLOOR_DB = -76.0
+RANGE_DB = 38.0
+"""Frames below the floor, or this far below the recent peak, are all the same silence."""
 PEAK_DECAY_DB = 0.1
 
 TAPER = np.hanning(SPAN).astype(np.float32)
 TAPER *= np.sqrt(2 / SPAN / np.sum(TAPER**2))
 
-Network = Callable[[Samples, Samples], tuple[Samples, Samples]]
+Network = Callable[[Samples, Samples], Sequence[Samples]]
 """Takes [frames, FEATURES] and a state, and gives each frame's log-odds of speech and the next state."""
 
 
@@ -39,8 +40,8 @@ def features(powers: Samples, peak_db: float = FLOOR_DB) -> tuple[Samples, float
     decay = PEAK_DECAY_DB * np.arange(1, len(powers) + 1)
     peaks_db = np.maximum(np.maximum.accumulate(level_db + decay), peak_db) - decay
     shape = np.log10(powers / total[:, None] + 1e-5) / 2 + 1.5
-    rows = np.column_stack([shape, np.maximum(level_db - peaks_db, -50) / 12 + 2])
-    rows[level_db < FLOOR_DB] = -2
+    rows = np.column_stack([shape, (level_db - peaks_db) / 12 + 2])
+    rows[level_db < np.maximum(peaks_db - RANGE_DB, FLOOR_DB)] = -2
     return rows.astype(np.float32), float(peaks_db[-1])
 
 

@@ -17,6 +17,7 @@ from agent.ingest import recordings
 from agent.ingest.capture import files
 from agent.ingest.capture.calls import CallTracker
 from agent.ingest.capture.network import LINKS
+from agent.ingest.folders import files_in
 from agent.ingest.source import OpenLeg
 from agent.leg import Event, LegInfo
 from agent.offline.backlog import Backlog
@@ -67,13 +68,11 @@ def survey(paths: Iterable[str]) -> Survey:
 
 def _walk(top: str, found: Survey) -> Iterator[Target]:
     errors: list[OSError] = []
-    for folder, folders, names in os.walk(top, onerror=errors.append):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(name for name in names if not name.startswith(".")):
-            if Path(name).suffix.lower() in recordings.SUFFIXES or files.is_capture_name(name):
-                yield _target(f"{folder.rstrip('/')}/{name}")
-            else:
-                found.passed_over += 1
+    for path in files_in(top, errors.append):
+        if Path(path).suffix.lower() in recordings.SUFFIXES or files.is_capture_name(Path(path).name):
+            yield _target(path)
+        else:
+            found.passed_over += 1
     yield from (Target(error.filename, error=error.strerror) for error in errors)
 
 

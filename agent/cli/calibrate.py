@@ -1,0 +1,109 @@
+"""`ringtrue calibrate`"""
+
+import argparse
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from agent.cli import clips as options
+from agent.decide.tables import Tables, probability
+from agent.errors import InputError
+from agent.ingest.folders import recordings_in
+from agent.offline import calibrate, plan, site, tuning
+from agent.offline.trials import Rig, Trial
+
+SITE_FALSE_ALARMS = 0.01
+LIST_FALSE_ALARMS = 0.004
+"""Well under the budget of 1%, because a list's clips are shorter and less varied than calls."""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.configure(parser, "a folder of genuine calls, or ", "every codec and loss band")
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="FILE", help="the tables to write")
+    add("--force", action="store_true", help="replace that file if it exists")
+    add(
+        "--false-alarms",
+        type=options.share,
+        metavar="PERCENT",
+        help="genuine legs that may get a spoof commit (default: 1%% for a folder, 0.4%% for a list)",
+    )
+    add(
+        "--cleared",
+        type=options.share,
+        default="3%",
+        metavar="PERCENT",
+        help="fakes that may commit bonafide (3%%)",
+    )
+    add(
+        "--per-table",
+        type=int,
+        default=80,
+        metavar="N",
+        help="clips simulated for each table but G.711's (80)",
+    )
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.out.exists() and not args.force:
+        raise InputError(f"{args.out} exists, and may be in use: choose another name, or give --force")
+    if not args.out.parent.is_dir():
+        raise InputError(f"there is no folder {args.out.parent}")
+    rig = options.rig(args)
+    tables = from_genuine_calls(args, rig) if args.clips.is_dir() else from_labelled_clips(args, rig)
+    tables.save(args.out)
+    print(f'Wrote {args.out}. To use it, set tables = "{args.out.absolute()}" under [models].')
+    return 0
+
+
+def from_genuine_calls(args: argparse.Namespace, rig: Rig) -> Tables:
+    if args.channel or args.where or args.audio:
+        raise InputError("--channel, --where and --audio are for a list of clips, not for a folder")
+    rate = args.false_alarms or SITE_FALSE_ALARMS
+    before = Tables.load(rig.models.tables, rig.bundle().scoring_checksums)
+    paths = recordings_in(args.clips)
+    heard = site.hear(rig, before, paths)
+    for file in heard:
+        if file.error:
+            print(f"ringtrue: left out {str(file.path)!r}: {file.error}", file=sys.stderr)
+    legs = sorted(((peak, file.path) for file in heard for peak in file.peaks), reverse=True)
+    after = replace(before, spoof_threshold=site.threshold([peak for peak, _ in legs], rate))
+    needed = site.calls_needed(rate)
+    print(f"{len(legs)} legs in {len(paths)} recordings had enough speech.")
+    print(f"To be {site.CONFIDENCE:.0%} sure of at most {rate * 100:g}% false alarms takes {needed}", end="")
+    print("." if len(legs) >= needed else ", so this threshold meets the rate only on average.")
+    for name, tables in (("Before", before), ("Now", after)):
+        accused = sum(probability(peak) >= tables.spoof_threshold for peak, _ in legs)
+        print(
+            f"{name}: spoof at p_spoof {tables.spoof_threshold:.5f} accuses {accused} of these legs, "
+            f"and catches about {site.caught(tables):.0%} of the calibration fakes."
+        )
+    print("These scored highest. Listen to them: a menu, voicemail or call screener is rightly synthetic.")
+    for peak, path in legs[:5]:
+        print(f"  {probability(peak):.5f}  {str(path)!r}")
+    return replace(after, notes={**before.notes, "site_legs": len(legs), "site_false_alarms": rate})
+
+
+def from_labelled_clips(args: argparse.Namespace, rig: Rig) -> Tables:
+    clips = options.clips(args)
+    if args.channel:
+        trials = [Trial((clip,), route) for route in options.routes(args.channel) for clip in clips]
+    else:
+        trials = list(plan.simulated(clips, args.per_table))
+    with tempfile.TemporaryDirectory() as folder:  # The second pass reuses the scores of the first.
+        rig = replace(rig, cache_file=rig.cache_file or Path(folder, "scores"))
+        rate = args.false_alarms or LIST_FALSE_ALARMS
+        tables = calibrate.fit(rig.play(trials), rig.bundle().scoring_checksums, rate, args.cleared)
+        if rig.bundle().speaker:
+            tables = tuning.tune(
+                tables, rig.play([replace(trial, first_answer=True) for trial in trials], tables)
+            )
+    print(f"Fitted {len(tables.tables)} tables on {tables.notes['calls']} calls.")
+    print("Weights:", ", ".join(f"{name} {weight:.3f}" for name, weight in tables.weights.items()))
+    print(
+        f"Commits: spoof from p_spoof {tables.spoof_threshold}, bonafide up to {tables.bonafide_threshold}."
+    )
+    print(f"ISS: alpha {tables.iss_alpha}, flagged above {tables.iss_threshold}.")
+    print(f"Unknown channels get the table {tables.harshest.name}.")
+    return tables

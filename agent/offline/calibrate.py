@@ -1,0 +1,147 @@
+"""Fits fusion weights, Platt tables and thresholds to scored clips."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import optimize, special
+
+from agent.decide.policy import Policy
+from agent.decide.tables import Table, Tables, fuse, log_odds, probability
+from agent.detect.window import STEP_SECONDS
+from agent.errors import InputError
+from agent.offline.metrics import Floats
+from agent.offline.plan import FAMILIES, Slot, slot_of
+from agent.offline.trials import Result
+
+FEWEST_CLIPS = 10
+"""Of each class, for a table."""
+SHORTNESS = np.log(np.array(STEP_SECONDS) / STEP_SECONDS[-1])
+LOOSEST_THRESHOLD = 0.9
+"""However clean the clips, a commit needs this probability."""
+
+
+def logistic(
+    columns: Floats, spoof: Floats, weights: Floats, ridge: Floats, least: float | None = None
+) -> Floats:
+    """Logistic regression at even prior odds, with Platt's softened targets. A clip's weights sum to 1."""
+    sizes = np.where(spoof, weights[spoof == 1].sum(), weights[spoof == 0].sum())
+    targets = np.where(spoof, (sizes + 1) / (sizes + 2), 1 / (sizes + 2))
+    weights = weights / sizes * weights.sum() / 2
+
+    def cost(values: Floats) -> tuple[float, Floats]:
+        odds = columns @ values
+        loss = weights @ (np.logaddexp(0, odds) - targets * odds) + ridge @ values**2 / 2
+        return float(loss), columns.T @ (weights * (special.expit(odds) - targets)) + ridge * values
+
+    bounds = [(None, None)] + [(least, None)] * (columns.shape[1] - 1)
+    return np.asarray(optimize.minimize(cost, np.zeros(columns.shape[1]), jac=True, bounds=bounds).x)
+
+
+def fusion(results: Sequence[Result]) -> tuple[dict[str, float], float]:
+    """Weights and a bias. Weights are held near each other, since new fakes will favour other detectors."""
+    names = list(results[0].looks[-1].scores)
+    scores = np.array([[result.looks[-1].scores[name] for name in names] for result in results])
+    spread = scores.std(axis=0) + 1e-9
+    columns = np.column_stack([np.ones(len(scores)), (scores - scores.mean(axis=0)) / spread])
+    spoof = np.array([result.trial.clip.spoof for result in results], dtype=float)
+    ridge = np.array([0, *[0.02 * len(results)] * len(names)])
+    fitted = logistic(columns, spoof, np.ones(len(scores)), ridge, least=0)
+    values = fitted[1:] / spread
+    if not values.any():
+        raise InputError(
+            "no detector scores the spoof clips above the bonafide ones: are the labels swapped?"
+        )
+    bias = fitted[0] - values @ scores.mean(axis=0)
+    return dict(zip(names, values.round(5).tolist(), strict=True)), round(float(bias), 5)
+
+
+def platt_tables(results: Sequence[Result], weights: Mapping[str, float], bias: float) -> tuple[Table, ...]:
+    """One regression serves all tables, which is far steadier than one for each on its own few clips.
+
+    The slope and the offset are each a sum of effects: of the prefix's length, the codec and the loss.
+    """
+    slots = [slot_of(result.looks[-1].channel) for result in results]
+    counts = Counter((slot, result.trial.clip.spoof) for slot, result in zip(slots, results, strict=True))
+    kept = [
+        slot for slot in dict.fromkeys(slots) if min(counts[slot, False], counts[slot, True]) >= FEWEST_CLIPS
+    ]
+    if not kept:
+        raise InputError(f"no channel has {FEWEST_CLIPS} bonafide and {FEWEST_CLIPS} spoof clips with speech")
+    families, losses = sorted({slot.family for slot in slots}), sorted({slot.loss for slot in slots})
+
+    def effects(slot: Slot) -> Floats:
+        """[step, effect]"""
+        kinds = [slot.family == family for family in families] + [slot.loss == loss for loss in losses]
+        return np.column_stack([np.ones_like(SHORTNESS), SHORTNESS, np.tile(kinds, (len(SHORTNESS), 1))])
+
+    rows, spoof, shares = [], [], []
+    for slot, result in zip(slots, results, strict=True):
+        fused = np.array([[fuse(weights, bias, look.scores)] for look in result.looks])
+        own = effects(slot)[: len(fused)]
+        rows.append(np.hstack([own, own * fused]))
+        spoof += [float(result.trial.clip.spoof)] * len(fused)
+        shares += [1 / len(fused)] * len(fused)
+    ridge = np.tile([1e-3, 1, *[8] * (len(families) + len(losses))], 2)
+    offset, slope = np.split(logistic(np.vstack(rows), np.array(spoof), np.array(shares), ridge), 2)
+    return tuple(
+        Table(
+            slot.name,
+            slot.scope,
+            slopes=tuple((effects(slot) @ slope).clip(0).round(4).tolist()),
+            offsets=tuple((effects(slot) @ offset).round(4).tolist()),
+            clips=counts[slot, False] + counts[slot, True],
+        )
+        for slot in kept
+    )
+
+
+def extremes(result: Result, tables: Tables, policy: Policy) -> tuple[float, float]:
+    """The lowest and highest log-odds that a clip holds for long enough to commit."""
+    odds = [
+        tables.pick(look.channel).log_odds(tables.fuse(look.scores), look.step)
+        for look in result.looks
+        if STEP_SECONDS[look.step] >= policy.min_speech_s
+    ]
+    if len(odds) < policy.steps:
+        return np.nan, np.nan
+    runs = sliding_window_view(odds, policy.steps)
+    return runs.max(axis=1).min(), runs.min(axis=1).max()
+
+
+def threshold(peaks: Floats, on_g711: Floats, budget: float) -> float:
+    """Log-odds that at most this share of the peaks reach, on all channels together and on G.711 alone."""
+    groups = [group[~np.isnan(group)] for group in (peaks, peaks[on_g711 == 1])]
+    tops = [np.quantile(group, 1 - budget, method="higher") + 0.01 for group in groups if len(group)]
+    return float(min(max([log_odds(LOOSEST_THRESHOLD), *tops]), log_odds(0.99999)))
+
+
+def percentiles(peaks: Floats) -> tuple[float, ...]:
+    """Of `p_spoof`, in steps of 1%. A clip too short to commit counts as 0."""
+    chances = special.expit(np.nan_to_num(peaks, nan=-np.inf))
+    return tuple(np.quantile(chances, np.arange(0.005, 1, 0.01)).round(5).tolist())
+
+
+def fit(results: Sequence[Result], models: Mapping[str, str], accused: float, cleared: float) -> Tables:
+    """`accused` and `cleared` are the shares of genuine clips and of fakes that may get a wrong commit."""
+    results = [result for result in results if result.looks]
+    spoof = np.array([result.trial.clip.spoof for result in results], dtype=bool)
+    if min(spoof.sum(), (~spoof).sum()) < FEWEST_CLIPS:
+        raise InputError(
+            f"calibration needs {FEWEST_CLIPS} bonafide and {FEWEST_CLIPS} spoof clips with speech"
+        )
+    weights, bias = fusion(results)
+    tables = Tables(
+        models, weights, bias, 1 - LOOSEST_THRESHOLD, LOOSEST_THRESHOLD, platt_tables(results, weights, bias)
+    )
+    lows, highs = np.array([extremes(result, tables, Policy()) for result in results]).T
+    g711 = np.array([slot_of(result.looks[-1].channel).name == FAMILIES[0].name for result in results])
+    return replace(
+        tables,
+        spoof_threshold=round(probability(threshold(highs[~spoof], g711[~spoof], accused)), 5),
+        bonafide_threshold=round(probability(-threshold(-lows[spoof], g711[spoof], cleared)), 5),
+        fake_peaks=percentiles(highs[spoof & (g711 if (spoof & g711).any() else True)]),
+        notes={"calls": len(results), "accused_budget": accused, "cleared_budget": cleared},
+    )

@@ -1,0 +1,89 @@
+"""Which calibration tables there are, and the simulated routes that each is fitted on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import cycle
+
+import numpy as np
+
+from agent.decide.tables import Scope
+from agent.media.audio import Channel
+from agent.offline.channels import Route
+from agent.offline.cliplist import Clip
+from agent.offline.trials import Trial
+
+
+@dataclass(frozen=True)
+class Family:
+    """A codec in one band of bitrates."""
+
+    name: str
+    codecs: tuple[str, ...]
+    routes: str
+    bitrate_bps: tuple[float, float] = Scope(()).bitrate_bps
+
+
+# Audio on a wire has often crossed a mobile codec before, and nothing on the leg tells of that.
+FAMILIES = (
+    Family(
+        "g711",
+        ("PCMU", "PCMA", "L16"),
+        "pcmu amr-nb+pcma pcma amr-wb+pcmu clean amr-nb:5900+pcmu pcmu gsm+pcma pcma g729+pcmu "
+        "opus:16000+pcmu amr-nb/loss5-burst+pcma",
+    ),
+    Family("g722", ("G722",), "g722 amr-wb+g722 amr-nb+pcmu+g722"),
+    Family("g729", ("G729",), "g729 g729 amr-nb+g729"),
+    Family("gsm", ("GSM",), "gsm gsm amr-nb+gsm"),
+    Family("amr-low", ("AMR",), "amr-nb:4750 amr-nb:5900 amr-nb:6700", (0, 7000)),
+    Family("amr-high", ("AMR",), "amr-nb:7400 amr-nb:12200 amr-nb:12200", (7000, 1e9)),
+    Family("amr-wb-low", ("AMR-WB",), "amr-wb:6600 amr-wb:8850 amr-nb+amr-wb:8850", (0, 12000)),
+    Family("amr-wb-high", ("AMR-WB",), "amr-wb:12650 amr-wb:23850 amr-nb+amr-wb:12650", (12000, 1e9)),
+    Family("opus-low", ("OPUS",), "opus:8000 opus:12000 amr-nb+opus:12000", (0, 14000)),
+    Family("opus-high", ("OPUS",), "opus:16000 opus:32000 amr-nb+pcmu+opus:24000", (14000, 1e9)),
+    Family("speex-low", ("SPEEX",), "speex-wb:9800 speex-wb:12800 speex-nb:8000", (0, 14000)),
+    Family("speex-high", ("SPEEX",), "speex-wb:16800 speex-wb:27800 speex-nb:15000", (14000, 1e9)),
+)
+LOSS_BANDS = {"": (0.0, 0.04), "/loss10": (0.04, 0.15), "/loss20": (0.15, 2.0)}
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The place of one table."""
+
+    family: str
+    loss: str
+    scope: Scope
+
+    @property
+    def name(self) -> str:
+        return self.family + self.loss
+
+
+SLOTS = tuple(
+    Slot(family.name, loss, Scope(family.codecs, family.bitrate_bps, band))
+    for family in FAMILIES
+    for loss, band in LOSS_BANDS.items()
+)
+
+
+def slot_of(channel: Channel) -> Slot:
+    """A codec that no family names gets a table of its own."""
+    own = Slot(channel.codec.lower(), "", Scope((channel.codec.upper(),)))
+    return next((slot for slot in SLOTS if slot.scope.covers(channel)), own)
+
+
+def simulated(clips: Sequence[Clip], per_table: int) -> Iterator[Trial]:
+    """Every clip over lossless G.711, the commonest channel, and some of each class for every other table."""
+    rng = np.random.default_rng(0)
+    classes = [[clip for clip in clips if clip.spoof == spoof] for spoof in (False, True)]
+    for family in FAMILIES:
+        for loss in LOSS_BANDS:
+            names = [
+                name + loss + burst
+                for burst in ("", "-burst" if loss else "")
+                for name in family.routes.split()
+            ]
+            for members in classes:
+                count = len(members) if family is FAMILIES[0] and not loss else per_table // 2
+                for index, name in zip(rng.permutation(len(members))[:count], cycle(names)):
+                    yield Trial((members[index],), Route.parse(name))

@@ -1,0 +1,73 @@
+"""Sets the spoof threshold from a site's own genuine calls."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy import special
+
+from agent.decide.tables import Tables, probability
+from agent.errors import InputError
+from agent.ingest.recordings import open_recording
+from agent.leg import Leg, LegInfo
+from agent.offline.parallel import on_every_core
+from agent.offline.trials import Rig
+
+CONFIDENCE = 0.95
+NEVER = 1 - 1e-15
+"""A threshold that no leg reaches, so that each is heard to its end."""
+LOWEST_THRESHOLD = 0.6
+
+
+@dataclass(frozen=True)
+class Heard:
+    path: Path
+    peaks: list[float]
+    """`Leg.closest` for each channel with enough speech to be accused."""
+    error: str | None = None
+
+
+def calls_needed(rate: float) -> int:
+    """So many calls without a false alarm show, with `CONFIDENCE`, that the true rate is no higher."""
+    return math.ceil(math.log(1 - CONFIDENCE) / math.log(1 - rate))
+
+
+def hear(rig: Rig, tables: Tables, paths: Sequence[Path]) -> list[Heard]:
+    deaf = replace(rig, policy=replace(rig.policy, spoof_threshold=NEVER, theta=None))
+    return on_every_core(partial(_hear, deaf, tables), paths)
+
+
+def _hear(rig: Rig, tables: Tables, path: Path) -> Heard:
+    bundle = rig.bundle()
+    try:
+        with open_recording(path) as recording:
+            info = LegInfo("1", str(path), recording.channel.codec)
+            legs = [Leg(info, bundle, tables, rig.policy) for _ in range(recording.channels)]
+            for block in recording:
+                for leg, audio in zip(legs, block, strict=True):
+                    leg.feed(audio)
+    except (InputError, OSError) as error:
+        return Heard(path, [], str(error))
+    for leg in legs:
+        leg.end()
+    return Heard(path, sorted({leg.closest for leg in legs} - {-math.inf}))  # Twin channels count once.
+
+
+def threshold(peaks: Sequence[float], rate: float) -> float:
+    """The lowest `p_spoof` that keeps false alarms within the rate, as surely as the calls allow."""
+    if len(peaks) + 1 < 1 / rate:
+        raise InputError(
+            f"{len(peaks)} legs have enough speech, and a false-alarm rate of {rate * 100:g}% needs at least "
+            f"{math.ceil(1 / rate) - 1}, or {calls_needed(rate)} to be {CONFIDENCE:.0%} sure"
+        )
+    chances = special.bdtr(np.arange(len(peaks)), len(peaks), rate)
+    allowed = max(int(np.sum(chances <= 1 - CONFIDENCE)) - 1, 0)
+    return min(max(probability(sorted(peaks)[-1 - allowed] + 0.01), LOWEST_THRESHOLD), NEVER)
+
+
+def caught(tables: Tables) -> float:
+    """The share of the tables' own calibration fakes that their threshold catches."""
+    return float(np.mean(np.array(tables.fake_peaks) >= tables.spoof_threshold))

@@ -1,0 +1,107 @@
+"""From FP32 graphs to INT8 ones, in two ways.
+
+`fixed` measures each activation's range on speech beforehand, so that a stack of convolutions never leaves
+the integers. It is the faster way, for networks whose activations are well behaved. `adaptive` measures the
+ranges on each call. It needs no speech, and copes with the rare huge values of published networks.
+
+The filter banks (`/bank/` in a node's name) stay in floating point: 8 bits would bury the quiet bands.
+"""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+from onnxruntime import quantization
+
+from agent.media.audio import Samples
+
+Feed = dict[str, Samples]
+
+INTEGER_OPS = ["Conv", "Add", "MaxPool", "Concat", "Slice", "Clip", "Relu", "LeakyRelu"]
+WEIGHTS = {"per_channel": True, "reduce_range": True}
+"""Weights take 7 bits, because x86 processors without VNNI saturate on products of two full bytes."""
+CLIPPED = 1e-4
+"""The share of activations at either end that may fall outside a range."""
+
+
+class _Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, feeds: Sequence[Feed]) -> None:
+        self._feeds: Iterator[Feed] = iter(feeds)
+
+    def get_next(self) -> Feed | None:
+        return next(self._feeds, None)
+
+
+def _simplified(graph: onnx.ModelProto, path: Path) -> onnx.ModelProto:
+    """Fold constants and batch norms, in portable operators."""
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(path)
+    ort.InferenceSession(graph.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    return onnx.shape_inference.infer_shapes(onnx.load(path))
+
+
+def _ranges(
+    graph: onnx.ModelProto, names: Sequence[str], feeds: Sequence[Feed]
+) -> dict[str, tuple[float, float]]:
+    probe = onnx.ModelProto()
+    probe.CopyFrom(graph)
+    known = {output.name for output in graph.graph.output}
+    probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names if name not in known)
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    session, rng = ort.InferenceSession(probe.SerializeToString(), options), np.random.default_rng(0)
+    draws = [[rng.choice(value.ravel(), 4096) for value in session.run(names, feed)] for feed in feeds]
+    lows, highs = np.quantile(draws, [CLIPPED, 1 - CLIPPED], axis=(0, 2))
+    return {name: (min(low, 0), max(high, 0)) for name, low, high in zip(names, lows, highs, strict=True)}
+
+
+def fixed(graph: onnx.ModelProto, feeds: Sequence[Feed]) -> onnx.ModelProto:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "graph.onnx")
+        graph = _simplified(graph, path)
+        floats = {
+            v.name
+            for v in (*graph.graph.value_info, *graph.graph.output)
+            if v.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
+        }
+        nodes = [
+            n
+            for n in graph.graph.node
+            if n.op_type in INTEGER_OPS and "/bank/" not in n.name and n.output[0] in floats
+        ]
+        names = sorted({name for node in nodes for name in (*node.input, *node.output) if name in floats})
+        ranges = _ranges(graph, names, feeds)
+        for node in nodes:  # Where values pass through unchanged, one scale serves both sides.
+            if node.op_type in ("MaxPool", "Slice", "Clip", "Relu") and node.input[0] in ranges:
+                ranges[node.output[0]] = ranges[node.input[0]] = ranges[
+                    node.output[0] if node.op_type != "Slice" else node.input[0]
+                ]
+        overrides = {
+            name: [{"rmin": np.float32(low), "rmax": np.float32(high)}]
+            for name, (low, high) in ranges.items()
+        }
+        quantization.quantize_static(
+            graph,
+            path,
+            _Reader(feeds[:4]),
+            op_types_to_quantize=INTEGER_OPS,
+            nodes_to_quantize=[node.name for node in nodes],
+            activation_type=quantization.QuantType.QUInt8,
+            extra_options={"TensorQuantOverrides": overrides},
+            **WEIGHTS,
+        )
+        return onnx.load(path)
+
+
+def adaptive(graph: onnx.ModelProto) -> onnx.ModelProto:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "graph.onnx")
+        banks = [node.name for node in graph.graph.node if "/bank/" in node.name]
+        quantization.quantize_dynamic(graph, path, ["MatMul"], nodes_to_exclude=banks, **WEIGHTS)
+        # ConvInteger is fast only on unsigned weights, which cannot saturate.
+        quantization.quantize_dynamic(path, path, ["Conv"], weight_type=quantization.QuantType.QUInt8)
+        return onnx.load(path)
