@@ -19,7 +19,7 @@ COPIES = (
     copies.Recipe("world_vc", 0.8, keeps_voice=False),
     copies.Recipe("griffin_lim", 0.8),
 )
-TTS_CLIPS = {"kokoro": 300, "piper": 240, "festival": 100, "flite": 100, "espeak": 100}
+TTS_CLIPS = {"kokoro": 250, "piper": 240, "festival": 100, "flite": 100, "espeak": 100}
 
 
 @dataclass(frozen=True)
