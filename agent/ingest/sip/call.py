@@ -65,12 +65,10 @@ class Call(pj.Call):
         self._take_every_stream(answer.opt, self._identity.offer)
         self.answer(answer)
 
-    def end(self, status: int = 0) -> None:
-        """Refuse the call, or send BYE. For SIPREC that ends the recording, and not the recorded call."""
-        hangup = pj.CallOpParam()
-        hangup.statusCode = status
+    def end(self) -> None:
+        """Send BYE. For SIPREC that ends the recording, and not the recorded call."""
         with suppress(pj.Error):  # It may be over already.
-            self.hangup(hangup)
+            self.hangup(pj.CallOpParam())
         self.finish()
 
     def finish(self) -> None:
@@ -87,7 +85,8 @@ class Call(pj.Call):
         for index in self._streams.keys() & self._legs.keys():
             self._streams[index].collect()
         heard = max([self._probed, *(stream.heard for stream in self._streams.values())])
-        if self._peer_is_gone:
+        gone, self._peer_is_gone = self._peer_is_gone, False
+        if gone and heard == self._probed:  # Media since the probe outweighs its failure.
             self.end()
         elif time.monotonic() - heard > probe_s:
             self._probed = time.monotonic()  # Silence alone proves nothing: the call may be on hold.

@@ -62,6 +62,7 @@ def library() -> ctypes.CDLL:
     extension = next(module for name, module in sys.modules.items() if name.endswith("_pjsua2"))
     loaded = ctypes.CDLL(extension.__file__)
     for name in (
+        "pj_log_get_log_func",
         "pjsua_get_pjsip_endpt",
         "pjsip_endpt_get_tpmgr",
         "pjsip_rx_data_get_info",
@@ -70,6 +71,24 @@ def library() -> ctypes.CDLL:
         getattr(loaded, name).restype = c_void_p
     loaded.pjmedia_stream_get_transport.restype = POINTER(_Transport)
     return loaded
+
+
+def endpoint() -> c_void_p:
+    return c_void_p(library().pjsua_get_pjsip_endpt())
+
+
+def socket_limit() -> int:
+    """PJ_IOQUEUE_MAX_HANDLES, which PJSIP tells only to its log."""
+    lines: list[bytes] = []
+    writer = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_int)(lambda level, line, size: lines.append(line))
+    previous = c_void_p(library().pj_log_get_log_func())
+    library().pj_log_set_log_func(writer)
+    library().pj_log_set_level(3)
+    library().pj_dump_config()
+    silence_log()
+    library().pj_log_set_log_func(previous)
+    limits = [int(line.split()[-1]) for line in lines if b"PJ_IOQUEUE_MAX_HANDLES" in line]
+    return limits[0] if limits else sys.maxsize
 
 
 def silence_log() -> None:
@@ -98,16 +117,16 @@ def call_limit() -> int:
 
 def speaks_siprec() -> bool:
     """Whether the build's own SIPREC support has put the option tag among the endpoint's capabilities."""
-    endpoint = c_void_p(library().pjsua_get_pjsip_endpt())
     return bool(
-        library().pjsip_endpt_has_capability(endpoint, SUPPORTED_HEADER, None, byref(Text(b"siprec", 6)))
+        library().pjsip_endpt_has_capability(endpoint(), SUPPORTED_HEADER, None, byref(Text(b"siprec", 6)))
     )
 
 
 def accept_siprec() -> None:
     """Without this, a build that has no SIPREC answers `Require: siprec` with 420."""
-    endpoint = c_void_p(library().pjsua_get_pjsip_endpt())
-    library().pjsip_endpt_add_capability(endpoint, None, SUPPORTED_HEADER, None, 1, byref(Text(b"siprec", 6)))
+    library().pjsip_endpt_add_capability(
+        endpoint(), None, SUPPORTED_HEADER, None, 1, byref(Text(b"siprec", 6))
+    )
 
 
 def openssl() -> tuple[int, str] | None:
@@ -153,7 +172,7 @@ def on_dropped(report: Callable[[bytes], None]) -> object:
     callback = ctypes.CFUNCTYPE(None, POINTER(_Dropped))(
         lambda it: report(ctypes.string_at(it[0].data, it[0].len))
     )
-    manager = library().pjsip_endpt_get_tpmgr(c_void_p(library().pjsua_get_pjsip_endpt()))
+    manager = library().pjsip_endpt_get_tpmgr(endpoint())
     library().pjsip_tpmgr_set_drop_data_cb(c_void_p(manager), callback)
     return callback
 

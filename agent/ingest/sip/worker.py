@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from functools import cached_property
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -15,14 +16,16 @@ import pjsua2 as pj
 from agent.errors import InputError
 from agent.ingest import sipmessage
 from agent.ingest.sip import endpoint, native
-from agent.ingest.sip.bodies import Repairer
 from agent.ingest.sip.call import Call, as_bytes, callback
 from agent.ingest.sip.identity import Identity
 from agent.ingest.sip.messages import Failed, Message, Notice, Ready
+from agent.ingest.sip.screen import Screen
 from agent.ingest.sip.settings import SipSettings
+from agent.ingest.sip.sockets import SocketBudget
+from agent.ingest.sipmessage import Party
 
 TICK_S = 0.08
-REASONS = {403: "not_allowed", 486: "call_limit", 488: "codec"}
+REASONS = {403: "not_allowed", 486: "call_limit", 488: "codec", 503: "call_limit"}
 
 
 class Switchboard:
@@ -34,25 +37,36 @@ class Switchboard:
         self._calls: list[Call] = []
         self.messages: list[Message] = []
 
+    @cached_property
+    def _sockets(self) -> SocketBudget:
+        return SocketBudget(native.socket_limit())  # PJSIP must have started.
+
+    def refusal(self, text: bytes, peer: str) -> int | None:
+        """The status with which a request is turned away before PJSIP acts on it, if it is."""
+        status = None if self._settings.allows(peer) else 403
+        with suppress(InputError):
+            request = sipmessage.parse(text)
+            if request.method == "INVITE" and not Party.parse(request.header("to")).tag:
+                identity = Identity(request, peer)
+                if not status and not self._sockets.grant(2 * max(len(identity.offer), 1)):
+                    status = 503
+                if status:
+                    self._report(identity, status)
+        return status
+
     def incoming(self, account: Any, number: int, received: Any) -> None:
         identity = _identify(received)
-        call = Call(account, number, next(self._serials), identity, self.messages.append)
-        self._calls.append(call)
-        if self._settings.allows(identity.peer):
-            call.accept()
-            if identity.cut_short:
-                self.dropped(as_bytes(received.wholeMsg))
-        else:
-            call.end(403)
-            self._report(identity, 403)
+        self._calls.append(Call(account, number, next(self._serials), identity, self.messages.append))
+        self._calls[-1].accept()
+        if identity.cut_short:
+            self.dropped(as_bytes(received.wholeMsg))
 
     def rejected(self, number: int, received: Any, status: int) -> None:
         """PJSIP has refused an INVITE by itself."""
         for call in self._calls:
             if call.getId() == number:
                 call.finish()
-        identity = _identify(received)
-        self._report(identity, status if self._settings.allows(identity.peer) else 403)
+        self._report(_identify(received), status)
 
     def dropped(self, data: bytes) -> None:
         if data.startswith(b"INVITE"):  # Keep-alives come here too.
@@ -60,6 +74,7 @@ class Switchboard:
             self.messages.append(Notice({"event": "source_error", "source": "sip", "error": error}))
 
     def tick(self) -> None:
+        self._sockets.tick()
         for call in self._calls:
             if not call.over:
                 call.tick(self._settings.probe_s)
@@ -141,7 +156,10 @@ def main() -> None:
     except InputError as error:
         daemon.send([Failed(str(error))])
     else:
-        _hooks = Repairer(), native.on_dropped(switchboard.dropped)  # PJSIP holds pointers into these.
+        _hooks = (
+            Screen(switchboard.refusal),
+            native.on_dropped(switchboard.dropped),
+        )  # PJSIP holds pointers into these.
         daemon.send([Ready(build)])
         serve(daemon, library, switchboard)
     os._exit(0)  # PJSIP's own shutdown waits for peers, and aborts if objects go in the wrong order.

@@ -202,7 +202,7 @@ def test_a_peer_that_is_not_allowed_is_refused_and_takes_no_place(agent):
         connection.bind(("127.0.0.2", 0))
         connection.connect(agent.address)
         with Client(agent.address, connection=connection) as client:
-            assert client.invite().status == 403
+            assert (client.request("OPTIONS").status, client.invite().status) == (403, 403)
         event = agent.reported(event="call_refused", call_id=client.call_id)
         assert (event["reason"], event["peer"]) == ("not_allowed", "127.0.0.2")
         assert client.call_id not in [leg.info.call_id for leg in agent.legs]

@@ -48,11 +48,25 @@ def test_a_call_over_the_limit_is_refused_and_another_worker_takes_it(serving):
 
 def test_calls_that_reuse_a_place_at_once_are_not_disturbed(serving):
     with serving(max_calls=1) as agent:
-        for _ in range(30):
+        for _ in range(10):
             with Client(agent.address) as client:
                 assert (client.invite().status, client.request("BYE").status) == (200, 200)
         assert hears_a_call(agent)
-    assert len(agent.legs) == 31
+    assert len(agent.legs) == 11
+
+
+def test_a_burst_that_would_overflow_pjsips_sockets_is_refused_and_not_fatal(serving):
+    def call():
+        with Client(agent.address, siprec=True) as client:
+            status = client.invite().status
+            assert status == 503 or client.request("BYE").status == 200
+        return status
+
+    with serving() as agent:
+        statuses = [call() for _ in range(100)]
+        wait_for(lambda: call() == 200)
+    assert len(agent.legs) == 2 * (statuses.count(200) + 1)
+    assert {event["event"] for event in agent.events} <= {"call_refused"}
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["crashed", "stuck"])

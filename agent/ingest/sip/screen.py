@@ -1,31 +1,46 @@
-"""A PJSIP module that lets through two kinds of request body that PJSIP would fail.
+"""A PJSIP module that sees each request first. It refuses some at no cost, and mends two kinds:
 
 - A multipart body with no closing delimiter, which PJSIP drops whole, SDP and all.
-- An UPDATE with only metadata (RFC 7866, section 9.1), which PJSIP takes for a bad offer.
+- An UPDATE with only metadata, which RFC 7866 allows and PJSIP takes for a bad offer.
 
 It changes only PJSIP's parsed view. The message's text, from which the metadata is read, stays as it came.
 """
 
 import ctypes
 import itertools
+from collections.abc import Callable
 from contextlib import suppress
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 
 from agent.errors import InputError
 from agent.ingest import sipmessage
-from agent.ingest.sip.native import Text, library
+from agent.ingest.sip.native import Text, endpoint, library
 
 WORD = ctypes.sizeof(c_void_p)
 BEFORE_TRANSACTIONS = 8  # PJSIP_MOD_PRIORITY_TRANSPORT_LAYER
+ACK = 2  # PJSIP_ACK_METHOD
 SDP_ALONE = b"--ringtrue\r\nContent-Type: application/sdp\r\n\r\n%b\r\n--ringtrue--\r\n"
 
 
 class _Message(ctypes.Structure):  # pjsip_msg
-    _fields_ = (("type", c_int), ("line", c_void_p * 4), ("hdr", c_void_p * 8), ("body", c_void_p))
+    _fields_ = (
+        ("type", c_void_p),
+        ("method", c_int),
+        ("line", c_void_p * 3),
+        ("hdr", c_void_p * 8),
+        ("body", c_void_p),
+    )
 
 
-class _Received(ctypes.Structure):  # The start of pjsip_rx_data.msg_info.
-    _fields_ = (("msg_buf", c_void_p), ("len", c_int), ("msg", ctypes.POINTER(_Message)), ("info", c_void_p))
+class _Received(ctypes.Structure):  # In pjsip_rx_data: the end of pkt_info, and the start of msg_info.
+    _fields_ = (
+        ("src_name", ctypes.c_char * 46),
+        ("src_port", c_int),
+        ("msg_buf", c_void_p),
+        ("len", c_int),
+        ("msg", ctypes.POINTER(_Message)),
+        ("info", c_void_p),
+    )
 
 
 _OnRequest = ctypes.CFUNCTYPE(c_int, c_void_p)
@@ -43,10 +58,12 @@ class _Module(ctypes.Structure):  # pjsip_module
     )
 
 
-class Repairer:
+class Screen:
     """It must be kept for as long as PJSIP runs."""
 
-    def __init__(self) -> None:
+    def __init__(self, refusal: Callable[[bytes, str], int | None]) -> None:
+        """`refusal` takes a request and its sender's address, and may give a status to refuse it with."""
+        self._refusal = refusal
         self._offset: int | None = None
         self._module = _Module(
             name=Text(b"ringtrue", 8),
@@ -54,23 +71,24 @@ class Repairer:
             priority=BEFORE_TRANSACTIONS,
             on_rx_request=_OnRequest(self._on_request),
         )
-        library().pjsip_endpt_register_module(
-            c_void_p(library().pjsua_get_pjsip_endpt()), byref(self._module)
-        )
+        library().pjsip_endpt_register_module(endpoint(), byref(self._module))
 
     def _on_request(self, rdata: int) -> bool:
+        """Returns whether that is the end of the request."""
         received = self._received(rdata)
-        parsed = received.msg.contents
+        parsed, text = received.msg.contents, ctypes.string_at(received.msg_buf, received.len)
+        if status := self._refusal(text, received.src_name.decode()):
+            if parsed.method != ACK:
+                library().pjsip_endpt_respond_stateless(endpoint(), c_void_p(rdata), status, None, None, None)
+            return True
         with suppress(InputError):
-            request = sipmessage.parse(ctypes.string_at(received.msg_buf, received.len))
-            offer = next(
-                (part.body for part in request.parts() if part.content_type == "application/sdp"), None
-            )
-            if request.method == "UPDATE" and not offer:
+            request = sipmessage.parse(text)
+            offers = [part.body for part in request.parts() if part.content_type == "application/sdp"]
+            if request.method == "UPDATE" and not offers:
                 parsed.body = None
-            elif offer and not parsed.body and request.content_type.startswith("multipart/"):
-                parsed.body = _multipart(c_void_p.from_address(rdata), SDP_ALONE % offer)
-        return False  # Not handled: it goes on to PJSIP's own modules.
+            elif offers and not parsed.body and request.content_type.startswith("multipart/"):
+                parsed.body = _multipart(c_void_p.from_address(rdata), SDP_ALONE % offers[0])
+        return False
 
     def _received(self, rdata: int) -> _Received:
         """Its place depends on the build's buffer sizes, so it is found by the value of its `info` field."""
