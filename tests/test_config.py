@@ -1,0 +1,133 @@
+import re
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import get_args, get_type_hints
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agent.config import Config, load_config
+from agent.errors import InputError
+
+WHOLE = """[sip]
+listen = "127.0.0.1:5070"
+[audiosocket]
+listen = "127.0.0.1:9092"
+[syslog]
+url = "udp://127.0.0.1:5514"
+"""
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def keys_of(settings_class, table=""):
+    for name, hint in get_type_hints(settings_class).items():
+        inner = (get_args(hint) or [hint])[0]
+        yield from keys_of(inner, f"{table}.{name}".lstrip(".")) if is_dataclass(inner) else [(table, name)]
+
+
+@pytest.fixture(scope="module")
+def load(tmp_path_factory):
+    path = tmp_path_factory.mktemp("config") / "ringtrue.toml"
+
+    def written(text):
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load_config(path)
+
+    written.folder = path.parent
+    return written
+
+
+def test_a_source_is_on_when_its_table_is_present(load):
+    config = load(WHOLE + "[websocket]")
+    assert [each.name for each in fields(config) if getattr(config, each.name) is None] == ["mirror", "sound"]
+    assert (config.sip.address, config.websocket.address) == (("127.0.0.1", 5070), ("127.0.0.1", 9093))
+
+
+def test_a_file_saved_by_notepad_reads_the_same(load):
+    assert load("\ufeff" + WHOLE.replace("\n", "\r\n")) == load(WHOLE)
+
+
+def test_paths_are_relative_to_the_file(load):
+    assert load('[models]\nbundle = "mine"').models.bundle == load.folder / "mine"
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ('[sip]\nlisen = "127.0.0.1:5070"', "'sip.lisen': did you mean sip.listen?"),
+        ("[SIP]", "'SIP': did you mean sip?"),
+        ("[sip.tls]\nzzz = 1", "'sip.tls.zzz': the keys here are certificate, key"),
+        ("[[sip]]", "sip must be one table"),
+        ("[mirror]", "mirror.interface is required"),
+        ("[sip]\nlisten = 5070", "sip.listen must be text in quotes, not 5070"),
+        ('[sip]\nlisten = "127.0.0.1"', "sip.listen must be an IP address and a port"),
+        ('[sip]\nlisten = "127.0.0.1:70000"', "sip.listen must be an IP address and a port"),
+        ('[sip]\nlisten = "0.0.0.0:5070"', "sip.allow must list the peers"),
+        ('[websocket]\nlisten = "[::]:9093"', "websocket.allow must list the peers"),
+        ('[audiosocket]\nallow = ["pbx.example.com"]', "audiosocket.allow must hold IP addresses"),
+        ('[audiosocket]\nallow = "192.0.2.1"', "audiosocket.allow must be a list"),
+        ("[sip]\nworkers = true", "sip.workers must be a whole number"),
+        ("[sip]\nrtp_ports = [9000, 8000]", "sip.rtp_ports must be [first, last]"),
+        ('[sip.tls]\ncertificate = "no.pem"\nkey = "no.key"', "sip.tls.certificate: there is no file"),
+        ('[syslog]\nurl = "127.0.0.1:514"', "syslog.url must be udp://"),
+        ('[syslog]\nurl = "udp://host:port"', "syslog.url must be udp://"),
+        ('[syslog]\nfacility = "local9"', "syslog.facility must be one of"),
+        ("[filter]\nnumbers = [100]", "each of filter.numbers must be text in quotes"),
+        ('[filter]\ndirections = ["inbound"]', "filter.directions must hold"),
+        ("[pool]\nthreads = 0", "pool.threads must be"),
+        ("[pool]\nthreads = 100000", "pool.threads must be"),
+        ("[pool]\nmax_wait_s = nan", "pool.max_wait_s must be a number"),
+        ("[decision]\ntheta = 90", "decision.theta must be"),
+        ("[sip]\nlisten = 127.0.0.1:5070", "line 2"),
+        (WHOLE.encode("utf-16"), "UTF-8"),
+        pytest.param("a = " + "[" * 5000, "nested too deeply", id="deep"),
+        pytest.param("#" * 1_000_001, "at most 1,000,000 bytes", id="large"),
+    ],
+)
+def test_a_mistake_is_named(load, text, named):
+    with pytest.raises(InputError, match=f"ringtrue.toml: .*{re.escape(named)}"):
+        load(text)
+
+
+@pytest.mark.parametrize(
+    ("allow", "peer", "allowed"),
+    [
+        ("", "127.0.0.2", True),
+        ("", "192.0.2.1", False),
+        ('"192.0.2.7/24"', "192.0.2.1", True),
+        ('"192.0.2.0/24"', "::ffff:192.0.2.1", True),
+        ('"192.0.2.0/24"', "127.0.0.1", False),
+        ('"192.0.2.0/24", "2001:db8::/32"', "2001:db8::1", True),
+    ],
+)
+def test_only_listed_peers_are_allowed(load, allow, peer, allowed):
+    assert load(f"[sip]\nallow = [{allow}]").sip.allows(peer) == allowed
+
+
+VALUES = st.sampled_from(
+    ["0", "-1", "1.5", "inf", "true", '""', '"\\u0000"', '"[::"', '"udp://["', "[]", "[1]", '[""]', "{}"]
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.sampled_from(list(keys_of(Config))), VALUES)
+def test_any_value_gives_a_configuration_or_a_named_error(load, key, value):
+    with suppress(InputError):
+        assert isinstance(load(f"[{key[0]}]\n{key[1]} = {value}"), Config)
+
+
+def test_every_key_is_documented():
+    sections = dict(
+        re.findall(r"^## `\[(.*?)\]`(.*?)(?=^## |\Z)", (DOCS / "configuration.md").read_text(), re.M | re.S)
+    )
+    assert [(table, key) for table, key in keys_of(Config) if f"`{key}`" not in sections.get(table, "")] == []
+
+
+def test_the_examples_in_the_docs_load(load):
+    for name in ("certificate.pem", "key.pem"):
+        (load.folder / name).touch()
+    pages = [DOCS / "configuration.md", *(DOCS / "pbx").glob("*.md")]
+    examples = [text for page in pages for text in re.findall(r"```toml\n(.*?)```", page.read_text(), re.S)]
+    assert [load(text) for text in examples]
