@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections import deque
 from typing import NamedTuple, Protocol
 
@@ -9,6 +10,7 @@ from agent.events.record import render, stamp
 
 CAPACITY = 10_000
 RETRY_S = 1.0
+WARN_EVERY_S = 300.0
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,7 @@ class Outbox:
         self._destination = destination
         self._records: deque[Record] = deque(maxlen=capacity)
         self._dropped = 0
+        self._quiet_until = 0.0
         self._changed = threading.Condition()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._deliver, name="outbox", daemon=True)
@@ -72,7 +75,6 @@ class Outbox:
 
     def _send(self, record: Record) -> bool:
         """Try until it has gone, or until one try has failed after `close`."""
-        warned = False
         while True:
             last_try = self._closing.is_set()
             try:
@@ -81,11 +83,11 @@ class Outbox:
                 if last_try:
                     self.put(record)
                     return False
-                if not warned:
+                if time.monotonic() > self._quiet_until:
                     log.warning(
                         "cannot send events to %s (%s); they will wait", self._destination.name, error
                     )
-                    warned = True
+                    self._quiet_until = time.monotonic() + WARN_EVERY_S
                 self._closing.wait(RETRY_S)
             else:
                 return True

@@ -59,6 +59,10 @@ class Syslog:
         try:
             self._socket = self._socket or self._connect()
             self._socket.sendall(record)
+            if refusal := self._socket.getsockopt(
+                socket.SOL_SOCKET, socket.SO_ERROR
+            ):  # ICMP, after a datagram.
+                raise OSError(refusal, os.strerror(refusal))
         except OSError:
             self.close()
             raise

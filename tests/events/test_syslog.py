@@ -6,6 +6,7 @@ import pytest
 
 from agent.events.publisher import Publisher
 from agent.events.syslog import Syslog, SyslogSettings
+from tests.rig import wait_for
 from tests.rig.rsyslog import Rsyslog
 
 HOSTILE = 'Zoë "\n<13>1 2026-01-01T00:00:00Z forged\r\x00'
@@ -30,14 +31,15 @@ def test_rsyslog_parses_each_event_whole(rsyslog, transport):
     assert len(rsyslog.events()) == 2
 
 
-@pytest.mark.parametrize("transport", ["tcp", "unix"])
-def test_events_wait_in_order_for_a_restarted_collector(rsyslog, transport):
+@pytest.mark.parametrize("transport", ["udp", "tcp", "unix"])
+def test_events_wait_in_order_for_a_restarted_collector(rsyslog, transport, caplog):
     with closing(Publisher([Syslog(SyslogSettings(rsyslog.urls[transport]))])) as publisher:
         with rsyslog:
             publisher.publish({"event": "leg_end", "number": 0})
             rsyslog.first(number=0)
         for number in (1, 2, 3):
             publisher.publish({"event": "leg_end", "number": number})
+        wait_for(lambda: "they will wait" in caplog.text)
         with rsyslog:
             rsyslog.first(number=3)
     assert [event["number"] for event in rsyslog.events()] == [0, 1, 2, 3]
