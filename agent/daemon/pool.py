@@ -1,6 +1,7 @@
 """A fixed number of threads that run every leg's models, so that no source ever waits for one."""
 
 import itertools
+import logging
 import os
 import threading
 import time
@@ -17,6 +18,8 @@ BACKLOG_SAMPLES = 1_000_000
 """The most audio that waits for one leg: a minute at 16 kHz. More is counted, but not analysed."""
 SPARE_SHARE = 0.1
 """There is time to spare for re-examination while a leg's turn comes within this share of `max_wait_s`."""
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -160,8 +163,11 @@ class Pool:
                 leg = self._next()
                 waited = (time.monotonic() - self._waiting.pop(leg)) / self._settings.max_wait_s
                 steps, leg.steps, leg.samples, leg.running = leg.steps, [], 0, True
-            for event in leg.analysis.run(steps, spare=waited < SPARE_SHARE, late=waited > 1):
-                self._publish(event)
+            try:
+                for event in leg.analysis.run(steps, spare=waited < SPARE_SHARE, late=waited > 1):
+                    self._publish(event)
+            except Exception:  # The other legs still need this thread.
+                log.exception("a leg's events were lost")
             with self.lock:
                 self._settle(leg, steps)
 

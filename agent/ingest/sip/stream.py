@@ -19,6 +19,8 @@ from agent.media.formats import Format, registered_name
 SOFT_START_FRAMES = 100
 MAX_PACKETS_PER_TICK = 1000
 SHORTEST_PACKET_S = 0.01
+PAUSE_S = 0.25
+"""A longer gap shows silence suppression. PJSIP's buffer would close up the pauses."""
 
 
 class Counts(NamedTuple):
@@ -39,6 +41,7 @@ class Stream:
         self._port = native.Port(int(created.pPort))
         self._info: Any = None
         self._counts = Counts()
+        self._audio_s = 0.0
         self._diverted: list[bytes] | None = None
         self.heard = time.monotonic()
         """When a packet last came."""
@@ -79,11 +82,13 @@ class Stream:
         frames = stat.jbuf.size // codec.setting.frmPerPkt
         pcm = b"".join(self._port.read() for _ in range(frames))
         rate = codec.info.clockRate
-        bitrate = 8 * new.bytes / (len(pcm) / 2 / rate) if pcm else None
+        self._audio_s += len(pcm) / 2 / rate
+        bitrate = 8 * counts.bytes / self._audio_s if pcm else None
         # More packets can't have been lost than there was time to send: the rest is a jump in their numbers.
         lost = new.lost if 0 < new.lost <= waited_s / SHORTEST_PACKET_S + 1 else 0
         self._send(Decoded(self._key, pcm, rate, self.codec, bitrate, new.packets, lost))
-        if new.lost or new.irregular or not pcm:
+        paused = waited_s > PAUSE_S and new.packets < counts.packets
+        if new.lost or new.irregular or paused or not pcm:
             self._divert()
 
     def _divert(self) -> None:

@@ -7,7 +7,8 @@ import pytest
 
 from agent.demo.phone import rtp
 from agent.media.codecs import g722
-from agent.media.codecs.g711 import A_LAW
+from agent.media.codecs.base import split
+from agent.media.codecs.g711 import A_LAW, MU_LAW
 from tests.rig import speech, wait_for
 from tests.rig.recording_client import Client, packets
 
@@ -29,9 +30,18 @@ def test_regular_audio_arrives_sample_for_sample_at_its_own_rate(agent):
     leg = call(agent, packets(FIRST))
     assert np.array_equal(leg.pcm, FIRST)
     assert {(audio.rate, audio.channel.codec) for audio in leg.audio} == {(8000, "PCMU")}
+    assert leg.audio[-1].channel.bitrate_bps == pytest.approx(64000)
     assert leg.ends == [{"packets": 100, "lost": 0}]
     parties = {"caller": "alice", "callee": "bob", "direction": "caller"}
     assert leg.info.details == {"source": "sip", "peer": "127.0.0.1", **parties}
+
+
+@pytest.mark.parametrize("samples", [80, 240, 320])
+def test_packets_of_any_length_are_heard_whole(agent, samples):
+    payloads = split(MU_LAW.compress(FIRST[:9600]), samples)
+    leg = call(agent, [rtp(payload, number, number * samples) for number, payload in enumerate(payloads)])
+    assert np.array_equal(leg.pcm, FIRST[:9600])
+    assert leg.ends == [{"packets": len(payloads), "lost": 0}]
 
 
 def test_wideband_audio_stays_wideband(agent):
