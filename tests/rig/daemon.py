@@ -26,8 +26,9 @@ class Daemon:
             self.process = subprocess.Popen([RINGTRUE, "run", "--config", config], stdout=stdout)
 
     def story(self, **fields):
-        """A leg's events, once it has ended."""
-        return self.syslog.events(leg=self.syslog.first(event="leg_end", **fields)["leg"])
+        """A leg's answers and its end, once it has ended."""
+        events = self.syslog.events(leg=self.syslog.first(event="leg_end", **fields)["leg"])
+        return [event for event in events if event["event"] != "iss_flag"]
 
 
 @contextmanager
