@@ -8,8 +8,10 @@ from contextlib import ExitStack, closing
 from importlib.metadata import version
 
 from agent.config import Config
+from agent.daemon.answers import FirstAnswers
 from agent.daemon.intake import Intake
 from agent.daemon.pool import Pool
+from agent.decide.drift import DriftMonitor
 from agent.engine import Engine
 from agent.events.outbox import Destination
 from agent.events.publisher import Publisher
@@ -32,7 +34,8 @@ def serve(config: Config, engine: Engine, stop: threading.Event) -> bool:
     failed = threading.Event()
     with ExitStack() as stack:
         publisher = stack.enter_context(closing(Publisher(_destinations(config))))
-        pool = stack.enter_context(closing(Pool(engine, publisher.publish, config.pool)))
+        answers = FirstAnswers(DriftMonitor(engine.tables), publisher.publish)
+        pool = stack.enter_context(closing(Pool(engine, answers.publish, config.pool)))
         intake = Intake(pool, config.filter, publisher.publish)
 
         def run(name: str, source: Source) -> None:

@@ -10,6 +10,8 @@ from agent.events.outbox import Destination, Outbox, Record
 from agent.events.record import render, stamp
 
 LEVELS = {
+    "iss_flag": "notice",
+    "drift": "warning",
     "call_refused": "warning",
     "source_error": "error",
     "capture_fault": "error",
@@ -39,7 +41,7 @@ class _Outboxes(list[Outbox]):
         for outbox in self:
             outbox.put(record)
 
-    warning = error = info
+    notice = warning = error = info
 
 
 class Publisher:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 FACILITIES = {"user": 1, "daemon": 3, "auth": 4, "authpriv": 10} | {f"local{n}": 16 + n for n in range(8)}
-SEVERITIES = {"error": 3, "warning": 4, "info": 6}
+SEVERITIES = {"error": 3, "warning": 4, "notice": 5, "info": 6}
 TIMEOUT_S = 5.0
 
 
