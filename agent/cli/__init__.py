@@ -14,6 +14,7 @@ COMMANDS = {
     "enroll": "add, list and remove the voices that events should name",
     "calibrate": "set the spoof threshold from your own calls, or fit tables to labelled clips",
     "evaluate": "measure accuracy on labelled clips",
+    "audit": "show spoof, defer and ISS rates from event logs",
 }
 
 

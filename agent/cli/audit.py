@@ -1,0 +1,56 @@
+"""`ringtrue audit`"""
+
+import argparse
+import sys
+from itertools import chain
+from pathlib import Path
+
+from agent.errors import InputError
+from agent.offline.audit import Audit
+from agent.offline.auditlog import Log
+from agent.offline.sheets import Sheet, page, printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "logs",
+        nargs="+",
+        type=Path,
+        metavar="LOG",
+        help="JSON lines or a syslog file, plain or .gz; - for a pipe",
+    )
+    add("--html", type=Path, metavar="FILE", help="write a report with plots here")
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.html:
+        _check_output(args.html)
+    logs = [Log(path) for path in args.logs]
+    audit = Audit(chain.from_iterable(logs))
+    gaps = [[str(log.path), gap] for log in logs if (gap := _gap(log))]
+    for name, gap in gaps:
+        print(f"ringtrue: {printable(name)}: {gap}", file=sys.stderr)
+    if not audit.legs:
+        raise InputError("found no `leg_end` event: a log must be UTF-8 text, with one event on a line")
+    total, *details = audit.sheets()
+    if args.html:
+        left_out = [Sheet("Not counted", ["Log", "Why"], gaps)] if gaps else []
+        report = page("Ringtrue audit", [total, *audit.charts(), *details, *left_out])
+        args.html.write_text(report, encoding="utf-8")
+    print("\n\n".join(sheet.text() for sheet in (total, *details)))
+    return 0
+
+
+def _check_output(path: Path) -> None:
+    """`--html /var/log/ringtrue*` would otherwise write over the first log."""
+    if not path.parent.is_dir():
+        raise InputError(f"there is no folder {path.parent}")
+    if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--html will not replace {path}, which is not an .html file")
+
+
+def _gap(log: Log) -> str:
+    if log.damaged:
+        return f"events cut short or altered: {log.damaged}, the first on line {log.first_damaged}"
+    return "" if log.found else "no legs in it"

@@ -1,0 +1,110 @@
+"""Finds the events that an audit counts, in JSON lines or among the lines of a system log."""
+
+import gzip
+import json
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date, datetime, timezone
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from agent.errors import InputError
+from agent.events.record import SCHEMA
+
+LONGEST_LINE = 1 << 20
+"""Hundreds of times an event. A longer line is read in pieces."""
+VERDICTS = ("spoof", "bonafide", "deferred")
+UNKNOWN = "unknown"
+
+_NAMED = re.compile(r'"(?:leg_end|iss_flag)\\?"')
+_decode = json.JSONDecoder().raw_decode
+
+
+class Flag(NamedTuple):
+    """An `iss_flag` event."""
+
+    leg: tuple[str, str]
+
+
+class End(NamedTuple):
+    """A `leg_end` event."""
+
+    leg: tuple[str, str]
+    """With its call's id, because a scanned capture's legs are named only after the file."""
+    verdict: str
+    iss: float | None
+    codec: str
+    loss: float | None
+    trunk: str
+    day: date
+
+
+def parse(line: str) -> End | Flag | None:
+    """None for any other line. A `ValueError` for one of these events that is cut short or altered."""
+    if not _NAMED.search(line):
+        return None
+    try:
+        event, end = _decode(line, line.index("{"))
+        if "{" in line[end:]:
+            raise ValueError("more than one event on a line")
+        if isinstance(message := event.get("MESSAGE"), str):  # From `journalctl -o json`.
+            return parse(message)
+        return _counted(event) if event.get("event") in ("leg_end", "iss_flag") else None
+    except (KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise ValueError(error) from None
+
+
+def _counted(event: dict[str, Any]) -> End | Flag:
+    if event["schema"] > SCHEMA:
+        raise InputError(f"the event has schema {event['schema']}, and this Ringtrue reads schema {SCHEMA}")
+    leg = str(event["leg"]), str(event["call_id"])
+    if event["event"] == "iss_flag":
+        return Flag(leg)
+    verdict, iss, packets, lost = event["verdict"], event["iss"], event["packets"], event["lost"]
+    when = datetime.fromisoformat(event["time"].replace("Z", "+00:00"))
+    if verdict not in VERDICTS or not (0 <= (iss or 0) <= 1 and packets >= 0 and lost >= 0 and when.tzinfo):
+        raise ValueError("a field is out of range")
+    return End(
+        leg,
+        verdict,
+        None if iss is None else float(iss),
+        str(event["codec"] or UNKNOWN),
+        lost / (packets + lost) if packets else None,
+        str(event.get("peer") or UNKNOWN),
+        when.astimezone(timezone.utc).date(),
+    )
+
+
+@dataclass
+class Log:
+    """One file, or standard input if its name is `-`."""
+
+    path: Path
+    found: int = 0
+    damaged: int = 0
+    first_damaged: int = 0
+    """A line number."""
+
+    def __iter__(self) -> Iterator[End | Flag]:
+        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
+        source = 0 if str(self.path) == "-" else self.path
+        try:
+            with opener(source, "rt", encoding="utf-8", errors="replace") as file:
+                yield from self._events(iter(partial(file.readline, LONGEST_LINE), ""))
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(f"{self.path} is not a whole gzip file: {error}") from None
+
+    def _events(self, lines: Iterable[str]) -> Iterator[End | Flag]:
+        for number, line in enumerate(lines, 1):
+            try:
+                if event := parse(line):
+                    self.found += 1
+                    yield event
+            except InputError as error:
+                raise InputError(f"{self.path}, line {number}: {error}") from None
+            except ValueError:
+                self.damaged += 1
+                self.first_damaged = self.first_damaged or number
