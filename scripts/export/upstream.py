@@ -25,12 +25,13 @@ class Checkpoint:
 CHECKPOINTS = {
     "aasist-asvspoof2019": Checkpoint(
         "aasist-asvspoof2019.pth",
-        f"{GITHUB}/clovaai/aasist/a04c9863/models/weights/AASIST.pth",
+        f"{GITHUB}/clovaai/aasist/a04c9863f63d44471dde8a6abcb3b082b07cd1d1/models/weights/AASIST.pth",
         "51d2d9cf0738172f61e2a384ec50a54a55363240f67c971ed55a92435bc1a1c0",
     ),
     "aasist-asvspoof5": Checkpoint(
         "aasist-asvspoof5.pth",
-        f"{GITHUB}/asvspoof-challenge/asvspoof5/fe23d305/Baseline-AASIST/models/weights/AASIST/best.pth",
+        f"{GITHUB}/asvspoof-challenge/asvspoof5/fe23d3053a0889b305d98c9e4cadf418c213d972"
+        "/Baseline-AASIST/models/weights/AASIST/best.pth",
         "8f10fe1d1ce3ac62c19f00b86dfaf79f86f464301d23e08726b16b02edbb601c",
     ),
     "rawnet2-asvspoof2021": Checkpoint(
@@ -40,7 +41,8 @@ CHECKPOINTS = {
     ),
     "ecapa-speechbrain": Checkpoint(
         "embedding_model.ckpt",
-        "https://huggingface.co/speechbrain/spkrec-ecapa-voxceleb/resolve/main/embedding_model.ckpt",
+        "https://huggingface.co/speechbrain/spkrec-ecapa-voxceleb/resolve/0f99f2d0ebe89ac095bcc5903c4dd8f72b367286"
+        "/embedding_model.ckpt",
         "0575cb64845e6b9a10db9bcb74d5ac32b326b8dc90352671d345e2ee3d0126a2",
     ),
 }
