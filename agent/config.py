@@ -1,18 +1,25 @@
 """The TOML configuration. Each table is the settings dataclass of the part that it configures."""
 
 import difflib
+import hashlib
 import math
 import sys
-from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
+from agent.actions.asterisk import AsteriskSettings
+from agent.actions.freeswitch import FreeSwitchSettings
+from agent.actions.webhook import WebhookSettings
 from agent.daemon.filter import LegFilter
 from agent.daemon.pool import PoolSettings
+from agent.daemon.web import MetricsSettings
 from agent.decide.policy import Policy
+from agent.decide.voiceprints import default_store
 from agent.engine import ModelSettings
 from agent.errors import InputError
+from agent.events.publisher import EventSettings
 from agent.events.stdout import StdoutSettings
 from agent.events.syslog import SyslogSettings
 from agent.ingest.audiosocket import AudioSocketSettings
@@ -27,6 +34,7 @@ else:
     import tomli as tomllib
 
 MAX_BYTES = 1_000_000
+SOURCES = ("sip", "audiosocket", "websocket", "mirror", "sound")
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
 
 
@@ -43,13 +51,24 @@ class Config:
     pool: PoolSettings = field(default_factory=PoolSettings)
     models: ModelSettings = field(default_factory=ModelSettings)
     decision: Policy = field(default_factory=Policy)
+    events: EventSettings = field(default_factory=EventSettings)
     syslog: SyslogSettings = field(default_factory=SyslogSettings)
     stdout: StdoutSettings = field(default_factory=StdoutSettings)
 
-    def require_source(self) -> None:
-        sources = [each.name for each in fields(self) if each.default is None]
-        if not any(getattr(self, name) for name in sources):
-            raise InputError(f"no source is on: add one of the tables [{'], ['.join(sources)}]")
+    # These too are on when their table is present.
+    webhook: WebhookSettings | None = None
+    asterisk: AsteriskSettings | None = None
+    freeswitch: FreeSwitchSettings | None = None
+    metrics: MetricsSettings | None = None
+
+
+def load_daemon_config(path: Path) -> Config:
+    """A configuration with a source, and a spool. Each file gets its own, so that two agents can run."""
+    config = load_config(path)
+    if not any(getattr(config, name) for name in SOURCES):
+        raise InputError(f"no source is on: add one of the tables [{'], ['.join(SOURCES)}]")
+    own = default_store().with_name(f"spool-{hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]}")
+    return replace(config, events=replace(config.events, spool=config.events.spool or own))
 
 
 def load_config(path: Path) -> Config:

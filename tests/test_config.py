@@ -1,6 +1,6 @@
 import re
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import get_args, get_type_hints
 
@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.config import Config, load_config
+from agent.config import SOURCES, Config, load_config
 from agent.errors import InputError
 
 WHOLE = """[sip]
@@ -41,7 +41,7 @@ def load(tmp_path_factory):
 
 def test_a_source_is_on_when_its_table_is_present(load):
     config = load(WHOLE + "[websocket]")
-    assert [each.name for each in fields(config) if getattr(config, each.name) is None] == ["mirror", "sound"]
+    assert [name for name in SOURCES if getattr(config, name) is None] == ["mirror", "sound"]
     assert (config.sip.address, config.websocket.address) == (("127.0.0.1", 5070), ("127.0.0.1", 9093))
 
 
@@ -128,6 +128,6 @@ def test_every_key_is_documented():
 def test_the_examples_in_the_docs_load(load):
     for name in ("certificate.pem", "key.pem"):
         (load.folder / name).touch()
-    pages = [DOCS / "configuration.md", *(DOCS / "pbx").glob("*.md")]
+    pages = [DOCS / "configuration.md", DOCS / "actions.md", *(DOCS / "pbx").glob("*.md")]
     examples = [text for page in pages for text in re.findall(r"```toml\n(.*?)```", page.read_text(), re.S)]
     assert [load(text) for text in examples]

@@ -1,12 +1,14 @@
 """`ringtrue run`: the daemon."""
 
 import argparse
+import faulthandler
 import logging
 import signal
 import threading
 from pathlib import Path
+from queue import SimpleQueue
 
-from agent.config import load_config
+from agent.config import load_daemon_config
 from agent.daemon.service import serve
 from agent.engine import Engine
 
@@ -17,10 +19,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     logging.basicConfig(format="ringtrue: %(message)s")
-    config = load_config(args.config)
-    config.require_source()
-    engine = Engine(config.models, config.decision)
+    faulthandler.enable(2)  # The watchdog's SIGABRT then shows where each thread was.
     stop = threading.Event()
+    reloads: SimpleQueue[int] = SimpleQueue()  # Its `put` is safe in a signal handler.
+    signal.signal(signal.SIGHUP, lambda number, _: reloads.put(number))
+    config = load_daemon_config(args.config)
+    engine = Engine(config.models, config.decision)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
-    return 0 if serve(config, engine, stop) else 1
+    return 0 if serve(config, engine, stop, reloads) else 1

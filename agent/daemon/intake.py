@@ -38,11 +38,13 @@ class Intake:
         pool: Pool,
         leg_filter: LegFilter,
         publish: Callable[[Event], None],
+        opened: Callable[[LegInfo], None] = lambda _: None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._pool = pool
         self._filter = leg_filter
         self._publish = publish
+        self._opened = opened
         self._clock = clock
         self._lock = threading.Lock()
         self._counted_since = clock()
@@ -53,7 +55,9 @@ class Intake:
         if not self._filter.admits(details):
             return _Ignored()
         call_id, codec = info.call_id[:TEXT_LIMIT], info.codec[:TEXT_LIMIT]
-        return self._pool.open(replace(info, call_id=call_id, codec=codec, details=details))
+        info = replace(info, call_id=call_id, codec=codec, details=details)
+        self._opened(info)
+        return self._pool.open(info)
 
     def report(self, event: Event) -> None:
         with self._lock:

@@ -10,14 +10,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent.daemon.analysis import Abandon, Analysis, End, NoMedia, Skip, Step
+from agent.daemon.load import Load
 from agent.engine import Engine
 from agent.leg import Event, LegInfo
 from agent.media.audio import Audio
 
 BACKLOG_SAMPLES = 1_000_000
 """The most audio that waits for one leg: a minute at 16 kHz. More is counted, but not analysed."""
-SPARE_SHARE = 0.1
-"""There is time to spare for re-examination while a leg's turn comes within this share of `max_wait_s`."""
+SHED_SHARE = 0.3
+"""A re-examination that has begun is dropped only if a turn of it waits for this share of `max_wait_s`."""
+PUT_OFF_S = 1.0
+"""How long a leg rests before it asks again to be re-examined."""
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +52,10 @@ class PooledLeg:
         self.steps: list[Step] = []
         self.samples = 0
         self.silent_since: float | None = time.monotonic()
-        self.running = False
         self.ended = False
         self.urgent = True
+        self.admitted = True
+        """Whether it may go on listening after its first answer, until its next rest."""
         self.rest_s = 0.0
 
     @property
@@ -110,12 +114,17 @@ class Pool:
 
     def __init__(self, engine: Engine, publish: Callable[[Event], None], settings: PoolSettings) -> None:
         self.lock = threading.Condition()
-        self._engine = engine
+        self.engine = engine
+        """That of new legs."""
+        self.threads = settings.threads
+        self.busy_s = 0.0
         self._publish = publish
         self._settings = settings
         self._serials = itertools.count()
         self._legs: set[PooledLeg] = set()
         self._waiting: dict[PooledLeg, float] = {}  # Since when, in that order.
+        self._running: dict[PooledLeg, float] = {}  # Likewise.
+        self._load = Load(settings.threads, settings.max_wait_s / 2)
         self._closing = False
         self._threads = [
             threading.Thread(target=self._work, name="pool", daemon=True) for _ in range(settings.threads)
@@ -123,16 +132,30 @@ class Pool:
         for thread in self._threads:
             thread.start()
 
+    @property
+    def legs(self) -> int:
+        return len(self._legs)
+
+    def wait_s(self) -> float:
+        with self.lock:
+            now = time.monotonic()
+            return now - next(iter(self._waiting.values()), now)
+
+    def oldest_turn(self) -> float:
+        """When the longest of the turns that are running began, or now."""
+        with self.lock:
+            return next(iter(self._running.values()), time.monotonic())
+
     def open(self, info: LegInfo) -> PooledLeg:
         with self.lock:
-            leg = PooledLeg(self, Analysis(self._engine, info), next(self._serials))
+            leg = PooledLeg(self, Analysis(self.engine, info), next(self._serials))
             if len(self._legs) >= self._settings.max_legs:
                 leg.abandon("overload")
             self._legs.add(leg)
         return leg
 
     def queue(self, leg: PooledLeg) -> None:
-        if not leg.running and leg not in self._waiting:
+        if leg not in self._running and leg not in self._waiting:
             self._waiting[leg] = time.monotonic()
             self.lock.notify()
 
@@ -162,9 +185,12 @@ class Pool:
                     return
                 leg = self._next()
                 waited = (time.monotonic() - self._waiting.pop(leg)) / self._settings.max_wait_s
-                steps, leg.steps, leg.samples, leg.running = leg.steps, [], 0, True
+                steps, leg.steps, leg.samples = leg.steps, [], 0
+                self._running[leg] = time.monotonic()
+                if not leg.urgent:
+                    leg.admitted = waited < SHED_SHARE and (leg.admitted or self._admits(steps))
             try:
-                for event in leg.analysis.run(steps, spare=waited < SPARE_SHARE, late=waited > 1):
+                for event in leg.analysis.run(steps, spare=leg.admitted, late=waited > 1):
                     self._publish(event)
             except Exception:  # The other legs still need this thread.
                 log.exception("a leg's events were lost")
@@ -177,11 +203,18 @@ class Pool:
             return first
         return min((leg for leg in self._waiting if leg.urgent), key=lambda leg: leg.serial, default=first)
 
+    def _admits(self, steps: list[Step]) -> bool:
+        return any(isinstance(step, Audio) for step in steps) and self._load.admit()
+
     def _settle(self, leg: PooledLeg, done: list[Step]) -> None:
-        leg.running = False
+        worked_s = time.monotonic() - self._running.pop(leg)
+        self.busy_s += worked_s
+        self._load.add(worked_s)
         leg.urgent = leg.analysis.urgent
         arrived_s = sum(step.seconds for step in leg.steps if isinstance(step, Audio | Skip))
-        leg.rest_s = leg.analysis.resting_s - arrived_s
+        resting_s = leg.analysis.resting_s
+        leg.rest_s = (resting_s or (0 if leg.admitted else PUT_OFF_S)) - arrived_s
+        leg.admitted = leg.urgent or (leg.admitted and not resting_s)
         if isinstance(done[-1], End):
             self._legs.remove(leg)
         elif not all(isinstance(step, Skip) for step in leg.steps):

@@ -3,6 +3,8 @@
 import os
 from dataclasses import dataclass
 
+from agent.events.destination import Destination, Record
+
 
 @dataclass(frozen=True)
 class StdoutSettings:
@@ -11,14 +13,11 @@ class StdoutSettings:
     enabled: bool = True
 
 
-class Stdout:
+class Stdout(Destination):
     name = "stdout"
 
-    def send(self, level: str, time: str, kind: str, line: str) -> None:
+    def send(self, record: Record) -> None:
         # Not through sys.stdout: a write that is stuck there holds a lock that the interpreter needs to exit.
-        data = line.encode() + b"\n"
+        data = record.line.encode() + b"\n"
         while data:
             data = data[os.write(1, data) :]
-
-    def close(self) -> None:
-        """Standard output stays open."""

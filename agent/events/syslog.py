@@ -1,14 +1,25 @@
 """RFC 5424 records, and the sockets that carry them to a collector."""
 
 import os
-import select
 import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 from urllib.parse import urlsplit
+
+from agent.events import cef
+from agent.events.destination import TIMEOUT_S, Destination, Record
+from agent.events.tls import client_context
 
 FACILITIES = {"user": 1, "daemon": 3, "auth": 4, "authpriv": 10} | {f"local{n}": 16 + n for n in range(8)}
 SEVERITIES = {"error": 3, "warning": 4, "notice": 5, "info": 6}
-TIMEOUT_S = 5.0
+PORTS = {"udp": 514, "tcp": 514, "tls": 6514}
+UNACKNOWLEDGED_MS = 10_000
+RESEND_S = {"unix": 0.0, "udp": 1.0, "tcp": 15.0, "tls": 15.0}
+"""Longer than it takes for an ICMP refusal to come back, or for the kernel to give up a connection."""
 
 
 @dataclass(frozen=True)
@@ -17,65 +28,100 @@ class SyslogSettings:
 
     url: str = "unix:///dev/log"
     facility: str = "daemon"
+    format: Literal["json", "cef"] = "json"
     enabled: bool = True
+    ca: Path | None = None
+    certificate: Path | None = None
+    key: Path | None = None
 
     def __post_init__(self) -> None:
-        _target(self.url)
+        if _target(self.url)[0] != "tls" and (self.ca or self.certificate or self.key):
+            raise ValueError("url must begin with tls:// for ca, certificate or key to be used")
+        if self.key and not self.certificate:
+            raise ValueError("certificate is required with key")
         if self.facility not in FACILITIES:
             raise ValueError(f"facility must be one of {', '.join(FACILITIES)}, not {self.facility!r}")
 
 
 def _target(url: str) -> tuple[str, str, int]:
     """The scheme, the host or path, and the port."""
-    try:
+    with suppress(ValueError):
         parts = urlsplit(url)
         if parts.scheme == "unix" and parts.path and not parts.netloc:
             return parts.scheme, parts.path, 0
-        if parts.scheme in ("udp", "tcp") and parts.hostname and parts.port != 0:
+        if parts.scheme in PORTS and parts.hostname and parts.port != 0:
             parts.hostname.encode("idna")
-            return parts.scheme, parts.hostname, parts.port or 514
-    except ValueError:
-        pass
-    raise ValueError(f"url must be udp://HOST:PORT, tcp://HOST:PORT or unix:///PATH, not {url!r}")
+            return parts.scheme, parts.hostname, parts.port or PORTS[parts.scheme]
+    raise ValueError(f"url must be udp://, tcp:// or tls://HOST:PORT, or unix:///PATH, not {url!r}")
 
 
-class Syslog:
-    """A destination that connects when it has something to send, and again after any failure."""
+class Syslog(Destination):
+    name = "syslog"
+    durable = True
 
-    def __init__(self, settings: SyslogSettings) -> None:
-        self.name = settings.url
+    def __init__(self, settings: SyslogSettings, node: str) -> None:
         self._scheme, self._host, self._port = _target(settings.url)
-        self._facility = FACILITIES[settings.facility]
-        self._origin = f"{socket.gethostname()} ringtrue {os.getpid()}"
+        self._stream = self._scheme in ("tcp", "tls")
+        self._settings = settings
+        self._origin = f"{node} ringtrue {os.getpid()}"
         self._socket: socket.socket | None = None
+        self._tls = None
+        if self._scheme == "tls":
+            self._tls = client_context(self.name, settings.ca, settings.certificate, settings.key)
+        self.resend_s = RESEND_S[self._scheme]
 
-    def send(self, level: str, time: str, kind: str, line: str) -> None:
-        priority = 8 * self._facility + SEVERITIES[level]
-        record = f"<{priority}>1 {time} {self._origin} {kind} - {line}".encode()
-        if self._scheme == "tcp":
-            record = b"%d %b" % (len(record), record)  # Octet counting, RFC 6587 section 3.4.1.
-            if self._socket and _hung_up(self._socket):
-                self.close()
+    def send(self, record: Record) -> None:
+        priority = 8 * FACILITIES[self._settings.facility] + SEVERITIES[record.level]
+        message = cef.render(record) if self._settings.format == "cef" else record.line
+        data = f"<{priority}>1 {record.time} {self._origin} {record.kind} - {message}".encode()
+        if self._stream:
+            data = b"%d %b" % (len(data), data)  # Octet counting, RFC 6587 section 3.4.1.
+        with self._connection() as connection:
+            connection.sendall(data)
+        self.check()
+
+    def check(self) -> None:
+        """Collectors never talk, so a read shows only a close, or the ICMP refusal of a datagram."""
+        if self._socket:
+            with self._connection() as connection:
+                connection.setblocking(False)
+                with suppress(BlockingIOError, ssl.SSLWantReadError):
+                    if not connection.recv(4096) and self._stream:
+                        raise ConnectionError("the collector closed the connection")
+                connection.settimeout(TIMEOUT_S)
+
+    def finish(self) -> None:
+        """A collector that closes its end in answer to ours has read everything."""
+        if self._socket:
+            with self._connection() as connection:
+                if isinstance(connection, ssl.SSLSocket):
+                    with suppress(ssl.SSLEOFError):
+                        connection.unwrap()
+                elif self._stream:
+                    connection.shutdown(socket.SHUT_WR)
+                    connection.recv(1)
+            self._close()
+
+    @contextmanager
+    def _connection(self) -> Iterator[socket.socket]:
         try:
-            self._socket = self._socket or self._connect()
-            self._socket.sendall(record)
-            if refusal := self._socket.getsockopt(
-                socket.SOL_SOCKET, socket.SO_ERROR
-            ):  # ICMP, after a datagram.
-                raise OSError(refusal, os.strerror(refusal))
+            yield self._socket or self._connect()
         except OSError:
-            self.close()
+            self._close()
             raise
 
-    def close(self) -> None:
+    def _close(self) -> None:
         if self._socket:
             self._socket.close()
             self._socket = None
 
     def _connect(self) -> socket.socket:
-        if self._scheme == "tcp":
-            return socket.create_connection((self._host, self._port), TIMEOUT_S)
-        if self._scheme == "udp":
+        if self._stream:
+            self._socket = socket.create_connection((self._host, self._port), TIMEOUT_S)
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNACKNOWLEDGED_MS)
+            if self._tls:
+                self._socket = self._tls.wrap_socket(self._socket, server_hostname=self._host)
+        elif self._scheme == "udp":
             found = socket.getaddrinfo(self._host, self._port, type=socket.SOCK_DGRAM)
             # UDP can't try one address after another, and collectors listen on IPv4 more often than on IPv6.
             family, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
@@ -86,10 +132,3 @@ class Syslog:
             self._socket.connect(self._host)
         self._socket.settimeout(TIMEOUT_S)
         return self._socket
-
-
-def _hung_up(connection: socket.socket) -> bool:
-    """Collectors never talk, so anything to read means a close. The first write after one would vanish."""
-    poll = select.poll()
-    poll.register(connection, select.POLLIN)
-    return bool(poll.poll(0))

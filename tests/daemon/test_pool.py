@@ -98,11 +98,32 @@ def test_first_verdicts_come_before_re_examination_and_oldest_first():
     assert [name for name, _ in bench.fed] == ["older", "newer", "judged"]
 
 
-def test_there_is_time_to_spare_only_for_a_leg_that_did_not_wait(monkeypatch):
+def test_a_busy_pool_lets_an_examination_finish_and_puts_off_the_next(monkeypatch):
+    bench = Bench()
+    listening, rested = bench.answered("listening"), bench.answered("resting")
+    monkeypatch.setattr("agent.daemon.load.SPARE_BELOW", 0)
+    bench.block()
+    rested.skip(2.5)
+    for leg in (listening, rested):
+        leg.feed(SECOND)
+    bench.finish()
+    assert bench.fed == [("listening", True), ("resting", False)]
+
+
+def test_an_idle_pool_re_examines_a_leg_when_its_rest_is_over():
+    bench = Bench()
+    rested = bench.answered("resting")
+    rested.skip(2.5)
+    rested.feed(SECOND)
+    bench.finish()
+    assert bench.fed == [("resting", True)] * 2
+
+
+def test_an_examination_is_dropped_only_when_it_has_waited_long(monkeypatch):
     bench = Bench()
     judged = bench.answered("judged")
     assert bench.fed == [("judged", True)]
-    monkeypatch.setattr("agent.daemon.pool.SPARE_SHARE", 0.01 / 60)
+    monkeypatch.setattr("agent.daemon.pool.SHED_SHARE", 0.01 / 60)
     bench.block()
     judged.feed(SECOND)
     time.sleep(0.02)
@@ -126,7 +147,7 @@ def test_legs_over_the_limit_are_deferred_until_others_end():
     assert over.resting
     first.end()
     over.end()
-    wait_for(lambda: not first.running and not over.running and len(bench.events) == 4)
+    wait_for(lambda: not bench.pool.legs)
     bench.answered("next")
     bench.finish()
     assert bench.story("over") == ["defer overload", "leg_end"]

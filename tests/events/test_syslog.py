@@ -18,10 +18,15 @@ def rsyslog():
         yield Rsyslog(Path(folder))
 
 
-@pytest.mark.parametrize("transport", ["udp", "tcp", "unix"])
+def publishing(rsyslog, transport, **settings):
+    if transport == "tls":
+        settings = dict.fromkeys(("ca", "certificate", "key"), rsyslog.secure()) | settings
+    return closing(Publisher([Syslog(SyslogSettings(**{"url": rsyslog.urls[transport]} | settings), "gw")]))
+
+
+@pytest.mark.parametrize("transport", ["udp", "tcp", "tls", "unix"])
 def test_rsyslog_parses_each_event_whole(rsyslog, transport):
-    settings = SyslogSettings(rsyslog.urls[transport], facility="local3")
-    with rsyslog, closing(Publisher([Syslog(settings)])) as publisher:
+    with publishing(rsyslog, transport, facility="local3") as publisher, rsyslog:
         publisher.publish({"event": "commit", "verdict": "spoof", "caller": HOSTILE, "p_spoof": 0.995})
         publisher.publish({"event": "commit", "verdict": "bonafide"})
         routine, alarm = rsyslog.first(verdict="bonafide"), rsyslog.first(verdict="spoof")
@@ -31,9 +36,9 @@ def test_rsyslog_parses_each_event_whole(rsyslog, transport):
     assert len(rsyslog.events()) == 2
 
 
-@pytest.mark.parametrize("transport", ["udp", "tcp", "unix"])
+@pytest.mark.parametrize("transport", ["udp", "tcp", "tls", "unix"])
 def test_events_wait_in_order_for_a_restarted_collector(rsyslog, transport, caplog):
-    with closing(Publisher([Syslog(SyslogSettings(rsyslog.urls[transport]))])) as publisher:
+    with publishing(rsyslog, transport) as publisher:
         with rsyslog:
             publisher.publish({"event": "leg_end", "number": 0})
             rsyslog.first(number=0)
@@ -42,4 +47,32 @@ def test_events_wait_in_order_for_a_restarted_collector(rsyslog, transport, capl
         wait_for(lambda: "they will wait" in caplog.text)
         with rsyslog:
             rsyslog.first(number=3)
-    assert [event["number"] for event in rsyslog.events()] == [0, 1, 2, 3]
+    assert list({event["id"]: event["number"] for event in rsyslog.events(event="leg_end")}.values()) == [
+        0,
+        1,
+        2,
+        3,
+    ]
+
+
+@pytest.mark.parametrize("transport", ["tcp", "tls"])
+def test_a_clean_stop_leaves_nothing_to_resend(rsyslog, transport, caplog):
+    closer = publishing(rsyslog, transport)
+    with rsyslog, closer as publisher:
+        publisher.publish({"event": "leg_end"})
+        rsyslog.first()
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("mistake", ["signer", "name"])
+def test_nothing_goes_to_a_collector_whose_certificate_is_wrong(rsyslog, mistake, caplog):
+    wrong = (
+        {"ca": None}
+        if mistake == "signer"
+        else {"url": rsyslog.urls["tls"].replace("127.0.0.1", "localhost")}
+    )
+    closer = publishing(rsyslog, "tls", **wrong)
+    with rsyslog, closer as publisher:
+        publisher.publish({"event": "leg_end"})
+    assert "certificate verify failed" in caplog.text
+    assert not rsyslog.events()

@@ -1,8 +1,13 @@
+import json
+import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
+from unittest import mock
+
+from jsonschema import Draft202012Validator
 
 from agent.demo.ports import free_port
 from agent.ingest.listener import Address
@@ -10,35 +15,53 @@ from tests.rig import wait_for
 from tests.rig.rsyslog import Rsyslog
 
 RINGTRUE = Path(sys.executable).with_name("ringtrue")
+SCHEMA = Draft202012Validator(json.loads((Path(__file__).parents[2] / "docs/events.schema.json").read_text()))
 
 
 class Daemon:
-    """`ringtrue run`, as a process, and the rsyslog that it reports to."""
+    """`ringtrue run`, as a process with a home of its own, and the rsyslog that it reports to."""
 
     def __init__(self, rsyslog, sources, extra):
         self.syslog = rsyslog
         self.addresses = {name: Address("127.0.0.1", free_port()) for name in sources}
         tables = [f'[{name}]\nlisten = "{address}"' for name, address in self.addresses.items()]
         tables += [f'[syslog]\nurl = "{rsyslog.urls["tcp"]}"', "[pool]\nmax_wait_s = 120", extra]
-        config, self.stdout = rsyslog.folder / "ringtrue.toml", rsyslog.folder / "stdout"
-        config.write_text("\n".join(tables))
-        with self.stdout.open("w") as stdout:
-            self.process = subprocess.Popen([RINGTRUE, "run", "--config", config], stdout=stdout)
+        self.config, self.stdout = rsyslog.folder / "ringtrue.toml", rsyslog.folder / "stdout"
+        self.config.write_text("\n".join(tables))
+
+    def start(self):
+        before = {event["id"] for event in self.syslog.events(event="ready")}
+        with self.stdout.open("a") as stdout, mock.patch.dict("os.environ", HOME=str(self.syslog.folder)):
+            self.process = subprocess.Popen([RINGTRUE, "run", "--config", self.config], stdout=stdout)
+        wait_for(
+            lambda: (
+                {event["id"] for event in self.syslog.events(event="ready")} - before
+                or self.process.poll() is not None
+            )
+        )
+        assert self.process.returncode is None
 
     def story(self, **fields):
         """A leg's answers and its end, once it has ended."""
         events = self.syslog.events(leg=self.syslog.first(event="leg_end", **fields)["leg"])
         return [event for event in events if event["event"] != "iss_flag"]
 
+    def spooled(self, shelf):
+        (path,) = self.syslog.folder.rglob("spool.sqlite3")
+        with closing(sqlite3.connect(path)) as database:
+            return [text for (text,) in database.execute("SELECT text FROM kept WHERE shelf = ?", [shelf])]
+
 
 @contextmanager
 def daemon(*sources, extra=""):
+    """Afterwards, every event that it gave must fit the published schema."""
     with tempfile.TemporaryDirectory() as folder, Rsyslog(Path(folder)) as rsyslog:
-        started = Daemon(rsyslog, sources, extra)
+        running = Daemon(rsyslog, sources, extra)
         try:
-            wait_for(lambda: rsyslog.events(event="ready") or started.process.poll() is not None)
-            assert started.process.returncode is None
-            yield started
+            running.start()
+            yield running
         finally:
-            started.process.terminate()
-            started.process.wait(60)
+            running.process.terminate()
+            running.process.wait(60)
+        for line in running.stdout.read_text().splitlines():
+            SCHEMA.validate(json.loads(line))

@@ -1,5 +1,8 @@
 import json
 import subprocess
+from pathlib import Path
+
+import pytest
 
 from agent.demo.ports import free_port
 from tests.rig import program, wait_for
@@ -29,10 +32,24 @@ class Rsyslog:
         self.urls = {
             "udp": f"udp://127.0.0.1:{port}",
             "tcp": f"tcp://127.0.0.1:{port}",
+            "tls": f"tls://127.0.0.1:{port}",
             "unix": f"unix://{folder}/log",
         }
         (folder / "rsyslog.conf").write_text(CONFIGURATION.format(folder=folder, port=port))
         (folder / "received").touch()
+
+    def secure(self):
+        """Have the TCP port speak TLS, and ask for a certificate. Returns the one file that both ends use."""
+        if not any(Path("/usr/lib").glob("*/rsyslog/lmnsd_gtls.so")):
+            pytest.skip("needs rsyslog-gnutls")
+        pem, configuration = self.folder / "both.pem", self.folder / "rsyslog.conf"
+        request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+        subprocess.run([program("openssl"), *request.split(), "-keyout", pem, "-out", pem], check=True)
+        files = "".join(f'defaultNetstreamDriver{role}File="{pem}" ' for role in ("CA", "Cert", "Key"))
+        driver = 'StreamDriver.Name="gtls" StreamDriver.Mode="1" StreamDriver.AuthMode="x509/certvalid"'
+        text = configuration.read_text().replace("global(", f"global({files}")
+        configuration.write_text(text.replace('load="imtcp"', f'load="imtcp" {driver}'))
+        return pem
 
     def __enter__(self):
         pid = self.folder / "pid"

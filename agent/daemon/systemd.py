@@ -1,0 +1,13 @@
+"""The notification protocol of sd_notify(3)."""
+
+import os
+import socket
+from contextlib import suppress
+
+
+def notify(state: str) -> None:
+    """Does nothing unless a service manager is listening."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager, suppress(OSError):
+            manager.settimeout(1)
+            manager.sendto(state.encode(), "\0" + address[1:] if address[0] == "@" else address)
