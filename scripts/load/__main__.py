@@ -1,0 +1,48 @@
+"""python -m scripts.load SCENARIO: exits with 1 if a finding falls short."""
+
+import argparse
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+import agent.demo
+from agent.errors import InputError
+from agent.ingest.folders import recordings_in
+from scripts.load import scenarios
+from scripts.load.bench import Bench
+from scripts.load.voices import Voice
+
+SCENARIOS = {
+    name: getattr(scenarios, name)
+    for name in ("audiosocket", "mirror", "overload", "soak", "outage", "failover")
+}
+VOICES = 40
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m scripts.load",
+        epilog="\n".join(f"{name:12} {scenario.__doc__}" for name, scenario in SCENARIOS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("scenario", choices=SCENARIOS)
+    parser.add_argument(
+        "--clips",
+        type=Path,
+        default=Path(agent.demo.__file__).parent,
+        help=f"a folder, from which {VOICES} are drawn",
+    )
+    args = parser.parse_args()
+    paths = recordings_in(args.clips)
+    voices = [Voice(path) for path in random.Random(0).sample(paths, min(len(paths), VOICES))]
+    with tempfile.TemporaryDirectory() as folder, Bench(Path(folder), voices) as bench:
+        SCENARIOS[args.scenario](bench)
+    return int(not bench.passed)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except InputError as error:
+        sys.exit(str(error))
