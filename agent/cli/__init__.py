@@ -9,6 +9,7 @@ from agent.errors import InputError
 
 COMMANDS = {
     "run": "listen to live calls",
+    "check": "try out a configuration, and measure this machine",
     "scan": "judge recordings and captures",
     "demo": "place two calls over loopback and show what syslog received",
     "enroll": "add, list and remove the voices that events should name",

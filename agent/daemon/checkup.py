@@ -1,0 +1,192 @@
+"""Tries each thing that the daemon will need, and says how to mend what is amiss."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, NoReturn
+
+import agent.demo
+from agent.actions.pbx import Pbx
+from agent.config import Config
+from agent.daemon import parts
+from agent.demo.ports import HOST, free_port
+from agent.engine import Engine
+from agent.errors import InputError
+from agent.events.destination import Destination, Record, Refused
+from agent.events.publisher import EventSettings
+from agent.events.record import stamp
+from agent.events.spool import DiskSpool, SpoolInUse
+from agent.events.syslog import Syslog
+from agent.ingest.folders import recordings_in
+from agent.ingest.recordings import read_recording
+from agent.ingest.sip.settings import SipSettings
+from agent.ingest.source import new_leg_id
+from agent.leg import Event, LegInfo
+from agent.media.audio import Audio
+from agent.media.codecs import open_decoder
+from agent.media.codecs.base import CodecError
+from agent.media.formats import Format
+
+CODECS = dict.fromkeys(("PCMU", "PCMA", "G722", "G729", "GSM", "iLBC", "AMR", "speex"), 8000)
+CODECS |= {"AMR-WB": 16_000, "opus": 48_000}
+"""EVS is left out, since no distribution has its library."""
+MEASURE_S = 3.0
+SOURCE_ADVICE = {
+    "mirror": "`ip link` lists the interfaces. scripts/install grants the capability; to check, be root.",
+    "sound": "`python -m sounddevice` lists the devices.",
+}
+PORT_ADVICE = "If it is the port, `ss -lntup` shows what holds it, and `ip address` this machine's addresses."
+
+
+class Result(NamedTuple):
+    state: Literal["ok", "warning", "problem"]
+    subject: str
+    text: str
+
+
+def checkup(config: Config) -> Iterator[Result]:
+    running = False
+    try:
+        yield _spool(config.events)
+    except SpoolInUse:
+        running = True
+        yield Result("ok", "ports", "not tried, since a daemon is running with this configuration")
+    yield from _codecs()
+    yield from _sources(_on_spare_ports(config) if running else config)
+    yield from _destinations(config)
+    try:
+        engine = Engine(config.models, config.decision)
+    except InputError as error:
+        advice = "Mend that under [models], or leave the table out to use Ringtrue's own on the CPU."
+        yield Result("problem", "models", f"{error}. {advice}")
+    else:
+        yield from _models(engine)
+        rate = calls_per_s(engine, config.pool.threads)
+        text = f"at most {rate:.1f} new legs a second on {config.pool.threads} threads: plan for half of that"
+        yield Result("ok", "speed", text)
+
+
+def calls_per_s(engine: Engine, threads: int) -> float:
+    """First answers a second, on the demo's voices, with every thread busy."""
+    voices = [read_recording(path)[0] for path in recordings_in(Path(agent.demo.__file__).parent)]
+
+    def rate(_: int) -> float:
+        began, count = time.monotonic(), 0
+        while time.monotonic() - began < MEASURE_S:
+            for voice in voices:
+                _judge(engine, voice)
+                count += 1
+        return count / (time.monotonic() - began)
+
+    with ThreadPoolExecutor(threads) as pool:
+        return sum(pool.map(rate, range(threads)))
+
+
+def _judge(engine: Engine, voice: Audio) -> None:
+    leg, step = engine.open(LegInfo("", "", voice.channel.codec)), voice.rate // 10
+    for start in range(0, len(voice.samples), step):
+        if leg.feed(Audio(voice.samples[start : start + step], voice.rate, voice.channel)):
+            return
+
+
+def _spool(events: EventSettings) -> Result:
+    try:
+        if events.spool and os.geteuid() == 0 and not events.spool.exists():
+            return Result("ok", "spool", f"{events.spool} is not made, since root would then own it")
+        if events.spool:
+            DiskSpool(events.spool).close()
+    except SpoolInUse:
+        raise
+    except InputError as error:
+        return Result("problem", "spool", f"{error}. Give it a folder that the daemon's user can write to.")
+    return Result("ok", "spool", str(events.spool))
+
+
+def _codecs() -> Iterator[Result]:
+    present = []
+    for name, clock in CODECS.items():
+        try:
+            open_decoder(Format(name, clock))
+            present.append(name)
+        except CodecError as error:
+            yield Result("warning", "codecs", f"{name}: {error}")
+    yield Result("ok", "codecs", " ".join(present))
+
+
+def _on_spare_ports(config: Config) -> Config:
+    """Only the PJSIP build is left to be tried."""
+    return Config(sip=config.sip and SipSettings(f"{HOST}:{free_port()}", max_calls=config.sip.max_calls))
+
+
+class _Nobody:
+    """The consumer for a source that is stopped before it starts."""
+
+    def open(self, info: LegInfo) -> NoReturn:
+        raise InputError("a call came in during the check")
+
+    def report(self, event: Event) -> None: ...
+
+
+def _sources(config: Config) -> Iterator[Result]:
+    (stopped := threading.Event()).set()
+    for name, open_source in parts.sources(config).items():
+        try:
+            source = open_source()
+            source.run(_Nobody(), stopped)
+        except InputError as error:
+            yield Result("problem", name, f"{error}. {SOURCE_ADVICE.get(name, PORT_ADVICE)}")
+        else:
+            about = source.describe()
+            if config.sip and name == "sip":
+                yield _pjsip(about, config.sip)
+            else:
+                yield Result("ok", name, " ".join(about["listen"]) if "listen" in about else "can be opened")
+
+
+def _pjsip(build: dict[str, Any], settings: SipSettings) -> Result:
+    text = (
+        f"PJSIP {build['pjsip']} takes {build['call_limit']} calls a worker, in {' '.join(build['codecs'])}"
+    )
+    if build["call_limit"] >= settings.max_calls:
+        return Result("ok", "sip", text)
+    return Result(
+        "warning", "sip", f"{text}. For sip.max_calls = {settings.max_calls}, build your own: docs/install.md"
+    )
+
+
+def _destinations(config: Config) -> Iterator[Result]:
+    try:
+        destinations = list(parts.destinations(config))
+    except InputError as error:
+        yield Result("problem", "TLS", str(error))
+        return
+    for destination in destinations:
+        try:
+            yield Result("ok", destination.name, _try(destination, config.events.node))
+        except (OSError, Refused) as error:
+            advice = f"See that the other end is running and reachable, and agrees with [{destination.name}]."
+            yield Result("problem", destination.name, f"{error}. {advice}")
+
+
+def _try(destination: Destination, node: str) -> str:
+    if isinstance(destination, Syslog):
+        destination.send(Record.of(stamp({"event": "check", "id": new_leg_id(), "node": node})))
+        time.sleep(0.2)  # For a refusal to come back.
+        destination.check()
+        destination.finish()
+        return "a `check` event was sent: look for it in the collector"
+    if isinstance(destination, Pbx):
+        with destination.session():
+            return "logged in"
+    return "on; nothing was sent"
+
+
+def _models(engine: Engine) -> Iterator[Result]:
+    about = engine.describe()
+    yield Result("ok", "models", f"{', '.join(about['models'])}, on {about['provider']}")
+    yield Result("ok", "tables", f"{len(engine.tables.tables)} in {engine.models.tables}")
+    yield Result("ok", "enrolled", f"{about['enrolled']} in {engine.models.enrollments}")
+    yield from (Result("warning", "models", warning) for warning in about["warnings"])
