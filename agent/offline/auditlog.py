@@ -63,7 +63,8 @@ def _counted(event: dict[str, Any]) -> End | Flag:
     leg = str(event["leg"]), str(event["call_id"])
     if event["event"] == "iss_flag":
         return Flag(leg)
-    verdict, iss, packets, lost = event["verdict"], event["iss"], event["packets"], event["lost"]
+    verdict, iss = event["verdict"], event["iss"]
+    packets, lost = event["packets"] or 0, event["lost"] or 0  # Null for a leg that a crash cut off.
     when = datetime.fromisoformat(event["time"].replace("Z", "+00:00"))
     if verdict not in VERDICTS or not (0 <= (iss or 0) <= 1 and packets >= 0 and lost >= 0 and when.tzinfo):
         raise ValueError("a field is out of range")

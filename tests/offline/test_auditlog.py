@@ -160,3 +160,8 @@ def test_deep_nesting_is_damage_and_no_crash():
 def test_events_run_together_on_a_line_are_not_taken_for_one():
     with pytest.raises(ValueError, match="more than one event"):
         parse(json.dumps([leg_end(1), leg_end(2)]))
+
+
+def test_a_leg_that_a_crash_cut_off_counts_with_unknown_loss():
+    end = parse(render(leg_end(1, verdict="spoof", packets=None, lost=None)))
+    assert (end.verdict, end.loss) == ("spoof", None)
