@@ -1,0 +1,1 @@
+"""Reproductions of the two papers that Ringtrue builds on. See docs/papers.md."""
