@@ -14,7 +14,7 @@ groups:
       - alert: RingtrueLegsUnjudged
         expr: >
           rate(ringtrue_defers_total{reason=~"overload|error|codec|no_media|encrypted"}[15m])
-          > 0.02 * ignoring(reason, event) group_left rate(ringtrue_events_total{event="leg_end"}[15m])
+          / ignoring(reason, event) group_left rate(ringtrue_events_total{event="leg_end"}[15m]) > 0.02
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "Over 2% of legs go unjudged, for the reason {{ $labels.reason }}."}

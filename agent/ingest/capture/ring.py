@@ -25,6 +25,7 @@ PACKET_ADD_MEMBERSHIP = 1
 PACKET_RX_RING = 5
 PACKET_STATISTICS = 6
 PACKET_VERSION = 10
+PACKET_IGNORE_OUTGOING = 23
 PACKET_MR_PROMISC = 1
 TPACKET_V3 = 2
 TP_STATUS_USER = 1
@@ -48,6 +49,8 @@ class Ring:
             self._memory = opened.enter_context(mmap.mmap(self._socket.fileno(), BLOCKS * BLOCK_BYTES))
             self._socket.bind((interface, ETH_P_ALL))
             self._socket.setsockopt(SOL_PACKET, PACKET_ADD_MEMBERSHIP, promiscuous)
+            if self._socket.getsockname()[3] == ARPHRD_LOOPBACK:  # Else each frame comes twice.
+                self._socket.setsockopt(SOL_PACKET, PACKET_IGNORE_OUTGOING, 1)
             self.close = opened.pop_all().close
         self.link = ETHERNET if self._socket.getsockname()[3] in (ARPHRD_ETHER, ARPHRD_LOOPBACK) else RAW_IP
         self._block = 0
