@@ -62,8 +62,6 @@ def test_sighup_gives_new_calls_the_new_files_and_a_bad_file_changes_nothing(eng
         call_by_audiosocket(address, call_id := str(uuid.uuid4()), speech(seconds=3), 50)
         return running.story(call_id=call_id)[0]["table"]
 
-    if engine.identity is None:
-        pytest.skip("needs a speaker model")
     save("old")
     with daemon("audiosocket", extra=f'[models]\ntables = "{tables}"\nenrollments = "{store}"') as running:
         address = running.addresses["audiosocket"]
