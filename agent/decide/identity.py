@@ -13,7 +13,7 @@ from agent.detect.runtime import Model
 from agent.media.audio import Samples
 
 PROTOTYPES = 10
-MATCH = 0.6
+MATCH = 0.56
 """The similarity at which the default speaker model takes two voices for one."""
 
 

@@ -35,6 +35,10 @@ class Scope:
     bitrate_bps: tuple[float, float] = (0, 1e9)
     loss: tuple[float, float] = (0, 2)
 
+    def __post_init__(self) -> None:
+        if not all(0 <= low < high for low, high in (self.bitrate_bps, self.loss)):
+            raise ValueError("a range must run upwards from 0 or more")
+
     def covers(self, channel: Channel) -> bool:
         return (
             channel.codec.upper() in self.codecs
@@ -93,6 +97,9 @@ class Tables:
             raise ValueError("bonafide_threshold must be between 0 and 0.5, and spoof_threshold 0.5 and 1")
         if not self.tables or self.weights.keys() != self.models.keys() - {"gate"}:
             raise ValueError("it needs at least one table, and a weight for each detector")
+        numbers = self.bias, self.iss_alpha, self.iss_threshold, *self.weights.values(), *self.fake_peaks
+        if not all(map(math.isfinite, numbers)):
+            raise ValueError("every weight and setting must be a finite number")
 
     @property
     def harshest(self) -> Table:
@@ -116,7 +123,9 @@ class Tables:
             fields["tables"] = tuple(map(_table, fields["tables"]))
             fields["fake_peaks"] = tuple(fields["fake_peaks"])
             tables = cls(**fields)
-        if others := sorted({name for name, _ in tables.models.items() ^ models.items()}):
+        if others := [
+            name for name in {**tables.models, **models} if tables.models.get(name) != models.get(name)
+        ]:
             raise InputError(
                 f"{path} was fitted on other models ({', '.join(others)}): "
                 "make tables for this bundle with `ringtrue calibrate`"

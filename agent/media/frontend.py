@@ -48,6 +48,9 @@ class FrontEnd:
         """The speech that is still held back when the audio ends."""
         return np.concatenate([self._speech(self._drain()), self._gate.flush()])
 
+    def whole(self, audio: Audio) -> Samples:
+        return np.concatenate([self.feed(audio), self.flush()])
+
     def _drain(self) -> Samples:
         nothing = np.zeros(0, np.float32)
         return self._resampler.resample_chunk(nothing, last=True) if self._resampler else nothing

@@ -1,5 +1,6 @@
 """The speech gate: keeps speech, and drops silence, tones, noise and music."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -19,6 +20,10 @@ FLOOR_DB = -76.0
 RANGE_DB = 38.0
 """Frames below the floor, or this far below the recent peak, are all the same silence."""
 PEAK_DECAY_DB = 0.1
+SURE = 4.5
+"""A run of likely speech passes only once its log-odds reach this. Voice-like instruments fall short."""
+MOST_UNSURE = 50
+"""Frames that are kept while waiting for that."""
 
 TAPER = np.hanning(SPAN).astype(np.float32)
 TAPER *= np.sqrt(2 / SPAN / np.sum(TAPER**2))
@@ -54,6 +59,8 @@ class Gate:
         self._peak_db = FLOOR_DB
         self._waiting = np.zeros(LOOKAHEAD * HOP, np.float32)
         self._heard = False
+        self._unsure: deque[Samples] = deque(maxlen=MOST_UNSURE)
+        self._open = False
 
     def feed(self, audio: Samples) -> Samples:
         waiting = np.concatenate([self._waiting, audio])
@@ -69,7 +76,15 @@ class Gate:
             self._heard, powers, judged = True, powers[audible[0] :], judged[audible[0] * HOP :]
         rows, self._peak_db = features(powers, self._peak_db)
         odds, self._state = self._network(rows, self._state)
-        return judged.reshape(-1, HOP)[odds > 0].ravel()
+        speech = [judged[:0]]
+        for frame, chance in zip(judged.reshape(-1, HOP), odds.tolist(), strict=True):
+            self._open = chance > (0 if self._open else SURE)
+            self._unsure.append(frame)
+            if self._open:
+                speech += self._unsure
+            if self._open or chance <= 0:
+                self._unsure.clear()
+        return np.concatenate(speech)
 
     def flush(self) -> Samples:
         return self.feed(np.zeros((LOOKAHEAD + 1) * HOP, np.float32))

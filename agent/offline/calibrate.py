@@ -41,14 +41,17 @@ def logistic(
 
 
 def fusion(results: Sequence[Result]) -> tuple[dict[str, float], float]:
-    """Weights and a bias. Weights are held near each other, since new fakes will favour other detectors."""
+    """Weights and a bias. Weights are never negative, and are shrunk, as new fakes will differ."""
     names = list(results[0].looks[-1].scores)
     scores = np.array([[result.looks[-1].scores[name] for name in names] for result in results])
     spread = scores.std(axis=0) + 1e-9
     columns = np.column_stack([np.ones(len(scores)), (scores - scores.mean(axis=0)) / spread])
     spoof = np.array([result.trial.clip.spoof for result in results], dtype=float)
     ridge = np.array([0, *[0.02 * len(results)] * len(names)])
-    fitted = logistic(columns, spoof, np.ones(len(scores)), ridge, least=0)
+    kinds = [(result.trial.clip.source, result.trial.clip.spoof) for result in results]
+    sizes = Counter(kinds)
+    shares = np.array([sizes[kind] ** -0.5 for kind in kinds])  # No one large source decides.
+    fitted = logistic(columns, spoof, shares / shares.mean(), ridge, least=0)
     values = fitted[1:] / spread
     if not values.any():
         raise InputError(

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,7 +54,7 @@ def read_clips(path: Path, audio: Path | None = None, where: tuple[str, ...] = (
 def _clip(row: dict[str, str], folder: Path, place: str) -> Clip:
     if (label := " ".join(row["label"].lower().split())) not in IS_SPOOF:
         raise InputError(f"{place}: the label {row['label']!r} is neither bonafide nor spoof")
-    if not (file := folder / row["path"].replace("\\", "/")).is_file():
+    if not os.path.isfile(file := folder / row["path"].replace("\\", "/")):  # noqa: PTH113 (it never raises)
         raise InputError(f"{place}: there is no file {file}")
     speaker, source, generator = (row.get(name, "-") for name in ("speaker", "source", "generator"))
     return Clip(file, IS_SPOOF[label], "" if speaker == "-" else speaker, source or "-", generator or "-")

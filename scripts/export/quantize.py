@@ -1,7 +1,7 @@
 """From FP32 graphs to INT8 ones, in two ways.
 
 `fixed` measures each activation's range on speech beforehand, so that a stack of convolutions never leaves
-the integers. It is the faster way, for networks whose activations are well behaved. `adaptive` measures the
+the integers. It is the faster way, and suits the tamed AASIST. `adaptive` measures the
 ranges on each call. It needs no speech, and copes with the rare huge values of published networks.
 
 The filter banks (`/bank/` in a node's name) stay in floating point: 8 bits would bury the quiet bands.
@@ -20,10 +20,11 @@ from agent.media.audio import Samples
 
 Feed = dict[str, Samples]
 
-INTEGER_OPS = ["Conv", "Add", "MaxPool", "Concat", "Slice", "Clip", "Relu", "LeakyRelu"]
+PASSING = ("MaxPool", "Concat", "Slice", "Clip", "Transpose")
+INTEGER_OPS = ["Conv", "Add", *PASSING]
 WEIGHTS = {"per_channel": True, "reduce_range": True}
 """Weights take 7 bits, because x86 processors without VNNI saturate on products of two full bytes."""
-CLIPPED = 1e-4
+CLIPPED = 1e-5
 """The share of activations at either end that may fall outside a range."""
 
 
@@ -59,27 +60,29 @@ def _ranges(
     return {name: (min(low, 0), max(high, 0)) for name, low, high in zip(names, lows, highs, strict=True)}
 
 
+def _stack(graph: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    """The convolutions and all that joins them, which follow the graph's one SELU."""
+    inside: set[str] = set()
+    for node in graph.graph.node:
+        joined = node.op_type in INTEGER_OPS and not inside.isdisjoint(node.input)
+        if joined or node.op_type == "Selu":
+            inside.update(node.output)
+        if joined:
+            yield node
+
+
 def fixed(graph: onnx.ModelProto, feeds: Sequence[Feed]) -> onnx.ModelProto:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "graph.onnx")
         graph = _simplified(graph, path)
-        floats = {
-            v.name
-            for v in (*graph.graph.value_info, *graph.graph.output)
-            if v.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
-        }
-        nodes = [
-            n
-            for n in graph.graph.node
-            if n.op_type in INTEGER_OPS and "/bank/" not in n.name and n.output[0] in floats
-        ]
-        names = sorted({name for node in nodes for name in (*node.input, *node.output) if name in floats})
-        ranges = _ranges(graph, names, feeds)
-        for node in nodes:  # Where values pass through unchanged, one scale serves both sides.
-            if node.op_type in ("MaxPool", "Slice", "Clip", "Relu") and node.input[0] in ranges:
-                ranges[node.output[0]] = ranges[node.input[0]] = ranges[
-                    node.output[0] if node.op_type != "Slice" else node.input[0]
-                ]
+        nodes = list(_stack(graph))
+        ranges = _ranges(graph, [node.output[0] for node in nodes], feeds)
+        for node in reversed(nodes):  # Values that only pass through keep the scale of where they go.
+            if node.op_type in PASSING and node.op_type != "Slice":
+                ranges |= dict.fromkeys(
+                    node.input[: 2 if node.op_type == "Concat" else 1], ranges[node.output[0]]
+                )
+        ranges |= {node.output[0]: ranges[node.input[0]] for node in nodes if node.op_type == "Slice"}
         overrides = {
             name: [{"rmin": np.float32(low), "rmax": np.float32(high)}]
             for name, (low, high) in ranges.items()

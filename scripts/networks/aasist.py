@@ -99,16 +99,16 @@ class Aasist(Streaming):
         return torch.selu(self.first_bn(peaks[:, None]))
 
     def initial_state(self, batch: int) -> list[Tensor]:
-        return [torch.zeros(batch, width, HISTORY, BANDS) for width in WIDTHS[:-1]]
+        return [torch.zeros(batch, HISTORY, BANDS, width) for width in WIDTHS[:-1]]
 
     def encode(self, audio: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         """Each block's output lags one column, so the frames lag one frame."""
-        columns, kept = self.first_map(self.bank(audio)), []
+        columns, kept = self.first_map(self.bank(audio)).permute(0, 2, 3, 1), []
         for block, history in zip(self.encoder, state, strict=True):
-            columns = torch.cat([history.to(columns.dtype), columns], dim=2)
-            kept.append(columns[:, :, -HISTORY:])
-            columns = block(columns, self.tamed, padded=False)
-        return columns.permute(0, 2, 3, 1), kept
+            columns = torch.cat([history.to(columns.dtype), columns], dim=1)
+            kept.append(columns[:, -HISTORY:])
+            columns = block(columns.permute(0, 3, 1, 2), self.tamed, padded=False).permute(0, 2, 3, 1)
+        return columns, kept
 
     def whole_window(self, audio: Tensor) -> Tensor:
         """The paper's logits, spoof first, for [batch, WINDOW] samples."""

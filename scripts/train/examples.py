@@ -82,9 +82,8 @@ class Maker:
 
     def heard(self, samples: Samples, route: Route, rng: Generator) -> NDArray[np.int16] | None:
         """The first window as the daemon would hear it, repeated if short. None if there is too little."""
-        front_end = FrontEnd(self._gate, BAND_HZ)
         audio = route.transmit(soxr.resample(samples, augment.CORPUS_RATE, RATE), rng)
-        speech = np.concatenate([front_end.feed(audio), front_end.flush()])
+        speech = FrontEnd(self._gate, BAND_HZ).whole(audio)
         if len(speech) < RATE:
             return None
         window = next(w for w in Windows({}).feed(np.resize(speech, WINDOW)) if w.step == LAST_STEP)

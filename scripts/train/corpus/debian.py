@@ -18,6 +18,7 @@ from .store import UNKNOWN, Corpus, Stage
 SOUND_COLUMNS = ("path", "source", "licence")
 SPEECH_S = (3.0, 6.0)
 EXCERPT_S = 20.0
+DEMO_PROMPT = "June/vm-forwardoptions"
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,19 @@ class Part:
     most: int  # clips; for speech, clips of each speaker
     source: str = ""
     speaker: str = ""  # may refer to the pattern's groups
+    split: str = "train"
 
 
-def _prompts(package: str, speaker: str, licence: str) -> Part:
-    spoken = r"^(?!.*(beep|2tone|silence/|monkeys|confbridge-(join|leave)\.)).*\.(g722|gsm|wav)$"
-    return Part(package, spoken, licence, 80, "asterisk", f"asterisk_{speaker}")
+def _prompts(package: str, speaker: str, licence: str, split: str = "train") -> Part:
+    spoken = (
+        rf"^(?!.*(beep|2tone|silence/|monkeys|{DEMO_PROMPT}|confbridge-(join|leave)\.)).*\.(g722|gsm|wav)$"
+    )
+    return Part(package, spoken, licence, 80, "asterisk", f"asterisk_{speaker}", split)
 
 
-# The Canadian French prompts and the music on hold are left out: the demo and the tests use them.
+# One studio voice is held out, for calibration. The music on hold is left out, for the tests.
 SPEECH = (
+    _prompts("asterisk-core-sounds-fr-wav", "june", "CC-BY-SA-3.0", "test"),
     _prompts("asterisk-core-sounds-en-g722", "allison", "CC-BY-SA-3.0"),
     _prompts("asterisk-core-sounds-es-g722", "allison", "CC-BY-SA-3.0"),
     _prompts("asterisk-core-sounds-it-g722", "carlo", "CC-BY-3.0"),
@@ -133,7 +138,7 @@ def build_speech(corpus: Corpus, packages: Packages) -> None:
             for speaker, files in speakers.items():
                 files.sort(key=lambda file: -min(file.stat().st_size // 4096, 8))  # sentences before words
                 for index, (clip, rate) in enumerate(itertools.islice(phrases(files), part.most)):
-                    row = {"label": "bonafide", "speaker": speaker, "generator": UNKNOWN, "split": "train"}
+                    row = {"label": "bonafide", "speaker": speaker, "generator": UNKNOWN, "split": part.split}
                     row |= {"source": part.source, "licence": part.licence, "labelled": "corpus"}
                     stage.add(f"{part.package}/{speaker}-{index}", clip, {**row, "rate": str(rate)})
 

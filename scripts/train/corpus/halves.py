@@ -30,6 +30,9 @@ PAGE_HALF = {
     **{page: half for pair in _PAGES for page, half in zip(pair, HALVES, strict=True)},
 }
 
+# ASVspoof's attacks are in training. StarGANv2-VC's references look vocoded: 13 of 33 are whole hops long.
+NOT_FOR_CALIBRATION = {("asvspoof2019_la", "spoof"), ("starganv2vc", "bonafide")}
+
 # Where a page does not name its speakers: the files that may hold a LibriSpeech, VCTK or LJ Speech voice.
 _WELL_KNOWN_FILES = {
     "asvspoof2019_la": ".",  # VCTK's speakers under other names
@@ -86,5 +89,12 @@ def build(corpus: Corpus, entries: list[Row], train: list[Row]) -> None:
         half = speaker_half[source][row["speaker"]] if source in BY_SPEAKER else PAGE_HALF[source]
         known = known_voice(row, files[row["path"]], trained)
         halves[half].append({**row, "known_voice": "yes" if known else "no"})
+    halves["calibrate"] = [
+        r for r in halves["choose"] if (r["source"], r["label"]) not in NOT_FOR_CALIBRATION
+    ]
+    halves["calibrate"] += [
+        {**row, "known_voice": "no"} for row in corpus.rows("debian") if row["split"] == "test"
+    ]
+    halves["unseen"] = [row for row in halves["report"] if row["source"] != "asvspoof2019_la"]
     for half, rows in halves.items():
         corpus.publish(half, (*SPEECH_COLUMNS, "known_voice"), rows)

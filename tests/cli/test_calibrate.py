@@ -1,0 +1,95 @@
+"""`calibrate` and `evaluate`, on stretches of the demo's two clips."""
+
+import json
+import shutil
+
+import pytest
+import soundfile
+
+from agent.cli import main
+from agent.detect.bundle import DEFAULT
+from tests.detect.loudness import add_loudness_detector
+from tests.rig import CLIPS
+
+
+@pytest.fixture(scope="module")
+def clips(tmp_path_factory):
+    folder, rows = tmp_path_factory.mktemp("clips"), ["path,label,speaker,source"]
+    for name, label in (("genuine", "bonafide"), ("synthetic", "spoof")):
+        (folder / name).mkdir()
+        samples = soundfile.read(CLIPS / f"{name}.wav")[0]
+        for part in range(10):
+            soundfile.write(folder / f"{name}/{part}.wav", samples[part * 4000 :][:20000], 8000, "ULAW")
+            rows.append(f"{name}/{part}.wav,{label},{name}{part % 2},<i>{name}")
+    (folder / "clips.csv").write_text("\n".join(rows))
+    return folder / "clips.csv"
+
+
+def run(*words):
+    return main(list(map(str, words)))
+
+
+def test_a_users_own_detector_is_calibrated_and_fused(clips, tmp_path, capsys):
+    add_loudness_detector(shutil.copytree(DEFAULT, tmp_path / "bundle"))
+    config = tmp_path / "c.toml"
+    config.write_text('[models]\nbundle = "bundle"')
+    assert run("scan", "--config", config, CLIPS / "synthetic.wav") == 1
+    assert "fitted on other models (loudness)" in capsys.readouterr().err
+    assert run("calibrate", clips, "--config", config, "--channel", "pcmu", "--out", tmp_path / "t.json") == 0
+    assert len(json.loads((tmp_path / "t.json").read_text())["tables"][0]["reference"]) == 4
+    config.write_text('[models]\nbundle = "bundle"\ntables = "t.json"')
+    capsys.readouterr()
+    run("scan", "--json", "--config", config, CLIPS / "synthetic.wav")
+    answer = json.loads(capsys.readouterr().out.splitlines()[0])
+    assert "loudness" in answer["scores"]
+    assert answer["p_spoof"] > 0.7
+
+
+def test_genuine_calls_alone_move_only_the_spoof_threshold(clips, tmp_path, engine, capsys):
+    assert (
+        run("calibrate", clips.parent / "genuine", "--false-alarms", "20%", "--out", tmp_path / "t.json") == 0
+    )
+    said = capsys.readouterr().out
+    assert "takes 14" in said
+    assert "of the calibration fakes" in said
+    site = type(engine.tables).load(tmp_path / "t.json", engine.tables.models)
+    assert site.tables == engine.tables.tables
+    assert site.spoof_threshold != engine.tables.spoof_threshold
+
+
+def test_existing_tables_are_not_overwritten(clips, tmp_path, capsys):
+    (tmp_path / "t.json").write_text("in use")
+    assert run("calibrate", clips, "--out", tmp_path / "t.json") == 1
+    assert "--force" in capsys.readouterr().err
+    assert (tmp_path / "t.json").read_text() == "in use"
+
+
+def test_evaluate_writes_figures_with_intervals_and_a_self_contained_page(clips, tmp_path):
+    words = (
+        "evaluate",
+        clips,
+        "--json",
+        tmp_path / "e.json",
+        "--html",
+        tmp_path / "e.html",
+        "--cache",
+        tmp_path / "c",
+    )
+    assert run(*words) == 0
+    report = json.loads((tmp_path / "e.json").read_text())["channels"]["pcmu"]
+    figures = report["overall"]["figures"]
+    assert (report["overall"]["genuine"], report["overall"]["fakes"], figures["eer"]["value"]) == (10, 10, 0)
+    assert figures["accused"] == {"value": 0, "low": 0, "high": 0.3085}  # Clopper and Pearson's, for 0 of 10.
+    assert report["sources"]["<i>genuine"]["figures"]["caught"] is None
+    page = (tmp_path / "e.html").read_text()
+    assert (page.count("<svg"), "<i>" in page, "http" in page) == (3, False, False)
+
+    first, cached = (tmp_path / "e.json").read_text(), (tmp_path / "c").stat().st_size
+    assert run(*words) == 0
+    assert ((tmp_path / "e.json").read_text(), (tmp_path / "c").stat().st_size) == (first, cached)
+
+
+def test_evaluate_joins_each_speakers_clips_into_a_long_call(clips, tmp_path):
+    run("evaluate", clips, "--call-seconds", 20, "--where", "label=spoof", "--json", tmp_path / "e.json")
+    overall = json.loads((tmp_path / "e.json").read_text())["channels"]["pcmu"]["overall"]
+    assert (overall["fakes"], overall["figures"]["caught"]["value"]) == (2, 1)

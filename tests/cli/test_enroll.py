@@ -1,0 +1,118 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import soundfile
+
+from agent.cli import main
+from agent.decide import voiceprints
+from tests.rig import CLIPS
+
+GENUINE, SYNTHETIC = CLIPS / "genuine.wav", CLIPS / "synthetic.wav"
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "state/store.json"
+
+
+@pytest.fixture
+def enroll(store, capsys):
+    def run(action, *words):
+        status = main(["enroll", action, "--store", str(store), *map(str, words)])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_a_person_is_added_privately_listed_and_really_removed(enroll, store):
+    assert enroll("add", "The CFO", GENUINE)[0] == 0
+    assert (store.stat().st_mode & 0o777, store.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+    assert json.loads(store.read_text())["speakers"]["The CFO"].keys() == {"model", "speech_s", "embedding"}
+    assert "The CFO" in enroll("list")[1]
+    assert "enrolled already" in enroll("add", "The CFO", GENUINE)[1]
+    assert enroll("remove", "The CFO")[0] == 0
+    assert not any("CFO" in path.read_text() for path in store.parent.iterdir())
+    assert enroll("remove", "The CFO")[0] == 1
+
+
+def test_scan_names_the_enrolled_voice_and_no_other(enroll, store, tmp_path, capsys):
+    enroll("add", "The CFO", GENUINE)
+    (tmp_path / "c.toml").write_text(f'[models]\nenrollments = "{store}"')
+    main(["scan", "--config", str(tmp_path / "c.toml"), str(GENUINE), str(SYNTHETIC)])
+    assert ["sounds like The CFO" in line for line in capsys.readouterr().out.splitlines()[1:3]] == [
+        True,
+        False,
+    ]
+
+
+def test_too_little_speech_is_refused_by_name(enroll, store, tmp_path):
+    soundfile.write(tmp_path / "short.wav", soundfile.read(GENUINE)[0][:24000], 8000)
+    status, said = enroll("add", "A", tmp_path / "short.wav")
+    assert (status, "too little speech" in said, "short.wav" in said, store.exists()) == (
+        1,
+        True,
+        True,
+        False,
+    )
+
+
+def test_the_clip_of_another_voice_is_refused_by_name(enroll, tmp_path):
+    for part in range(3):
+        soundfile.write(tmp_path / f"own{part}.wav", soundfile.read(GENUINE)[0][part * 24000 :][:24000], 8000)
+    status, said = enroll("add", "A", tmp_path, SYNTHETIC)
+    assert (status, "synthetic.wav" in said, "own0" in said) == (1, True, False)
+
+
+def test_a_recording_of_both_directions_needs_a_choice(enroll, tmp_path):
+    left = soundfile.read(GENUINE)[0]
+    soundfile.write(tmp_path / "call.wav", list(zip(left, left * 0, strict=True)), 8000)
+    assert "--audio-channel" in enroll("add", "A", tmp_path / "call.wav")[1]
+    assert enroll("add", "A", tmp_path / "call.wav", "--audio-channel", 1)[0] == 0
+
+
+def test_voiceprints_of_another_model_survive_changes(enroll, store):
+    old = voiceprints.Voiceprint("another", 10, (0.6, 0.8))
+    store.parent.mkdir()
+    voiceprints.save(store, {"Old": old})
+    enroll("add", "New", GENUINE)
+    assert voiceprints.load(store)["Old"] == old
+    assert ["re-enroll" in line for line in enroll("list")[1].splitlines()] == [True, False]
+
+
+def test_a_damaged_store_is_not_overwritten(enroll, store):
+    store.parent.mkdir()
+    store.write_text('{"format": 1, "speak')
+    assert enroll("add", "A", GENUINE)[0] == 1
+    assert store.read_text() == '{"format": 1, "speak'
+
+
+KILLED_AT_A_LINE = """
+import os, sys
+from pathlib import Path
+from agent import stored
+def count(frame, event, argument):
+    global left
+    if frame.f_code.co_filename == stored.__file__:
+        if (left := left - 1) == 0:
+            os.kill(os.getpid(), 9)
+        return count
+left = int(sys.argv[2])
+sys.settrace(count)
+stored.write(Path(sys.argv[1]), 1, {"data": "new" * 100_000})
+"""
+
+
+def test_a_kill_at_any_line_of_a_save_leaves_the_old_file_or_the_new(tmp_path):
+    """Enrollments and calibration tables are both saved this way."""
+    path, seen = tmp_path / "file.json", []
+    for line in range(1, 100):
+        path.write_text('{"data": "old"}')
+        finished = subprocess.run([sys.executable, "-c", KILLED_AT_A_LINE, path, str(line)]).returncode == 0
+        seen.append(json.loads(path.read_text())["data"])
+        if finished:
+            break
+    assert len(seen) > 8
+    assert set(seen) == {"old", "new" * 100_000}
+    assert list(tmp_path.iterdir()) == [path]

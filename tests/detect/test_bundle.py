@@ -1,0 +1,77 @@
+import json
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+
+from agent.detect.bundle import DEFAULT, Bundle
+from agent.errors import InputError
+from tests.detect.loudness import add_loudness_detector
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(DEFAULT, tmp_path / "bundle")
+
+
+def change(folder, edit):
+    manifest = json.loads((folder / "manifest.json").read_text())
+    edit(manifest)
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+
+
+def test_the_default_models_are_small_and_convolve_in_integers():
+    assert sum(path.stat().st_size for path in DEFAULT.iterdir()) < 60e6
+    for path in [*DEFAULT.glob("*-encoder.onnx"), DEFAULT / "ecapa.onnx"]:
+        graph = onnx.load(path).graph
+        dequantised = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
+        assert all(set(node.input[:2]) <= dequantised for node in graph.node if node.op_type == "Conv")
+        assert {weights.data_type for weights in graph.initializer} & {
+            onnx.TensorProto.INT8,
+            onnx.TensorProto.UINT8,
+        }
+
+
+def test_a_score_depends_on_the_prefix_and_not_on_the_steps_before(engine):
+    speech = np.random.default_rng(0).normal(0, 0.08, 40_000).astype(np.float32)
+    for detector in engine.bundle.detectors.values():
+        stepwise = detector.start()
+        scores = [stepwise(speech[:end]) for end in range(4000, 40_001, 4000)]
+        assert scores[-1] == detector.start()(speech) != scores[4]
+
+
+def test_a_users_own_detector_needs_only_a_manifest_entry(folder):
+    add_loudness_detector(folder)
+    assert Bundle(folder).detectors["loudness"].start()(np.full(100, -0.25, np.float32)) == pytest.approx(
+        0.25
+    )
+
+
+def test_a_changed_setting_changes_the_checksum(folder, engine):
+    change(folder, lambda manifest: manifest["detectors"]["wav2vec2"].update(fill_frames=3))
+    assert {name for name, _ in Bundle(folder).checksums.items() - engine.bundle.checksums.items()} == {
+        "wav2vec2"
+    }
+
+
+def test_a_damaged_model_is_refused(folder):
+    with (folder / "gate.onnx").open("ab") as file:
+        file.write(b"\0")
+    with pytest.raises(InputError, match=r"gate\.onnx does not match its checksum"):
+        Bundle(folder)
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"model": "absent.onnx"}, "absent.onnx: No such file"),
+        ({"model": "manifest.json"}, "cannot be loaded"),
+        ({"model": "gate.onnx"}, "detector mine .* fails"),
+        ({"model": "gate.onnx", "windows": 3}, "windows"),
+    ],
+)
+def test_a_wrong_entry_names_its_cause(folder, entry, message):
+    change(folder, lambda manifest: manifest.update(detectors={"mine": entry}))
+    with pytest.raises(InputError, match=message):
+        Bundle(folder)
