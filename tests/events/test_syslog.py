@@ -76,3 +76,11 @@ def test_nothing_goes_to_a_collector_whose_certificate_is_wrong(rsyslog, mistake
         publisher.publish({"event": "leg_end"})
     assert "certificate verify failed" in caplog.text
     assert not rsyslog.events()
+
+
+def test_rsyslog_receives_cef_as_one_record(rsyslog):
+    with rsyslog, publishing(rsyslog, "tcp", format="cef") as publisher:
+        publisher.publish({"event": "commit", "verdict": "spoof", "caller": HOSTILE})
+    (line,) = [line for line in (rsyslog.folder / "received").read_text().splitlines() if "forged" in line]
+    assert line.startswith("1 ringtrue daemon.warning commit ")
+    assert "|commit spoof|8|" in line and "suser=Zoë " in line
