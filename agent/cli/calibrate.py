@@ -82,7 +82,10 @@ def from_genuine_calls(args: argparse.Namespace, rig: Rig) -> Tables:
     print("These scored highest. Listen to them: a menu, voicemail or call screener is rightly synthetic.")
     for peak, path in legs[:5]:
         print(f"  {probability(peak):.5f}  {str(path)!r}")
-    return replace(after, notes={**before.notes, "site_legs": len(legs), "site_false_alarms": rate})
+    return replace(
+        site.with_own_references(after, heard),
+        notes={**before.notes, "site_legs": len(legs), "site_false_alarms": rate},
+    )
 
 
 def from_labelled_clips(args: argparse.Namespace, rig: Rig) -> Tables:

@@ -4,7 +4,7 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timezone
 from functools import partial
@@ -90,7 +90,7 @@ class Log:
     """A line number."""
 
     def __iter__(self) -> Iterator[End | Flag]:
-        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
+        opener: Callable[..., Any] = gzip.open if self.path.suffix.lower() == ".gz" else open
         source = 0 if str(self.path) == "-" else self.path
         try:
             with opener(source, "rt", encoding="utf-8", errors="replace") as file:

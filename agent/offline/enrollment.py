@@ -18,7 +18,7 @@ from agent.media.audio import RATE, Samples
 from agent.media.frontend import levelled
 
 FEWEST_CLIP_S = 1.0
-FEWEST_S = 8.0
+FEWEST_S = 6.0
 MOST_CLIP_S = 120.0
 """Speech past this in one recording is not read."""
 AGREEMENT = 0.4

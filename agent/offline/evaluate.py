@@ -150,6 +150,13 @@ def iss_figures(results: Sequence[Result], alpha: float) -> dict[str, float]:
         results
     )
     found = {name: metrics.area_under_curve(values, wrong) for name, values in rankings.items()}
+    commits = np.flatnonzero([answer["event"] == "commit" for answer in answers])
+    if len(commits) >= 10:  # At equal coverage: hold back the same fifth of the commits, by either ranking.
+        found["commit_error"] = wrong[commits].mean()
+        for name, ranking in (("without_sensitive", "auc"), ("without_closest", "margin_auc")):
+            found[name] = wrong[
+                commits[np.argsort(np.array(rankings[ranking])[commits])][: len(commits) * 4 // 5]
+            ].mean()
     return {name: round(float(value), 4) for name, value in {"flagged": flagged, **found}.items()}
 
 

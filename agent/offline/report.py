@@ -23,6 +23,9 @@ ISS_HEADINGS = {
     "auc": "AUC for errors",
     "margin_auc": "The margin's",
     "shuffled_auc": "With voices shuffled",
+    "commit_error": "Wrong commits",
+    "without_sensitive": "Less top fifth by ISS",
+    "without_closest": "By margin",
 }
 
 
@@ -47,7 +50,10 @@ def sheets(reports: Mapping[str, ChannelReport]) -> Iterator[Sheet]:
         rows = [[name, *(f"{eer * 100:.1f}" for eer in each.values())] for name, each in eers.items()]
         yield Sheet("EER % of each detector", ["Channel", *next(iter(eers.values()))], rows)
     if iss := {name: report.iss for name, report in reports.items() if report.iss}:
-        rows = [[name, *(f"{each[key]:.3f}" for key in ISS_HEADINGS)] for name, each in iss.items()]
+        rows = [
+            [name, *(f"{each[key]:.3f}" if key in each else "-" for key in ISS_HEADINGS)]
+            for name, each in iss.items()
+        ]
         yield Sheet("Identity sensitivity", ["Channel", *ISS_HEADINGS.values()], rows)
     for name, report in reports.items():
         if len(report.sources) > 1:

@@ -12,9 +12,11 @@ from scipy import special
 from agent.decide.tables import Tables, probability
 from agent.errors import InputError
 from agent.ingest.recordings import open_recording
-from agent.leg import Leg, LegInfo
+from agent.leg import Event, Leg
+from agent.offline.calibrate import FEWEST_CLIPS
 from agent.offline.parallel import on_every_core
 from agent.offline.trials import Rig
+from agent.offline.tuning import spread
 
 CONFIDENCE = 0.95
 NEVER = 1 - 1e-15
@@ -27,6 +29,8 @@ class Heard:
     path: Path
     peaks: list[float]
     """`Leg.closest` for each channel with enough speech to be accused."""
+    answers: list[Event]
+    """Each channel's first `commit` or `defer`."""
     error: str | None = None
 
 
@@ -41,19 +45,33 @@ def hear(rig: Rig, tables: Tables, paths: Sequence[Path]) -> list[Heard]:
 
 
 def _hear(rig: Rig, tables: Tables, path: Path) -> Heard:
-    bundle = rig.bundle()
+    answers: dict[Leg, Event] = {}
     try:
         with open_recording(path) as recording:
-            info = LegInfo("1", str(path), recording.channel.codec)
-            legs = [Leg(info, bundle, tables, rig.policy) for _ in range(recording.channels)]
+            legs = [rig.open(path, recording.channel.codec, tables) for _ in range(recording.channels)]
             for block in recording:
                 for leg, audio in zip(legs, block, strict=True):
-                    leg.feed(audio)
+                    if events := leg.feed(audio):
+                        answers.setdefault(leg, events[0])
     except (InputError, OSError) as error:
-        return Heard(path, [], str(error))
+        return Heard(path, [], [], str(error))
     for leg in legs:
-        leg.end()
-    return Heard(path, sorted({leg.closest for leg in legs} - {-math.inf}))  # Twin channels count once.
+        answers.setdefault(leg, leg.end()[0])
+    peaks = sorted({leg.closest for leg in legs} - {-math.inf})  # Twin channels count once.
+    return Heard(path, peaks, list(answers.values()))
+
+
+def with_own_references(tables: Tables, heard: Sequence[Heard]) -> Tables:
+    """Drift is then measured from the site's own genuine calls, on each table that has enough of them."""
+    changed = []
+    for table in tables.tables:
+        own = [a for file in heard for a in file.answers if a["table"] == table.name and a["iss"] is not None]
+        reference = dict(table.reference)
+        if reference and len(own) >= FEWEST_CLIPS:
+            reference["bonafide_score"] = spread([answer["scores"]["fused"] for answer in own])
+            reference["bonafide_iss"] = spread([answer["iss"] for answer in own])
+        changed.append(replace(table, reference=reference))
+    return replace(tables, tables=tuple(changed))
 
 
 def threshold(peaks: Sequence[float], rate: float) -> float:

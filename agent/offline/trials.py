@@ -110,18 +110,19 @@ class Rig:
     def bundle(self) -> Bundle:
         return _loaded(self)[0]
 
+    def open(self, path: Path, codec: str, tables: Tables) -> Leg:
+        bundle, identity = _loaded(self)
+        return Leg(LegInfo("1", str(path), codec), bundle, tables, self.policy, identity)
+
     def play(self, trials: Sequence[Trial], tables: Tables | None = None) -> list[Result]:
         return on_every_core(partial(self._play, tables), trials)
 
     def _play(self, tables: Tables | None, trial: Trial) -> Result:
-        (bundle, identity), audio = _loaded(self), trial.audio()
-        looks = first_window(bundle, audio)
+        audio = trial.audio()
+        looks = first_window(self.bundle(), audio)
         if tables is None:
             return Result(trial, looks, [])
-        leg = Leg(
-            LegInfo("1", str(trial.clip.path), audio.channel.codec), bundle, tables, self.policy, identity
-        )
-        events = []
+        leg, events = self.open(trial.clip.path, audio.channel.codec, tables), []
         for start in range(0, len(audio.samples), size := audio.rate // 10):
             events += leg.feed(replace(audio, samples=audio.samples[start : start + size]))
             if events and trial.first_answer:

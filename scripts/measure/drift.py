@@ -44,7 +44,7 @@ def main() -> None:
             before, after = (
                 [r for r in results if fakes or not r.trial.clip.spoof] for results in (played[0], harsh)
             )
-            false, waits = 0, []
+            false, waits = 0, list[int]()
             for run in range(RUNS):
                 monitor = DriftMonitor(tables)
                 false += first_alarm(monitor, before, STEADY_LEGS, run) is not None

@@ -45,7 +45,7 @@ def test_a_users_own_detector_is_calibrated_and_fused(clips, tmp_path, capsys):
     assert answer["p_spoof"] > 0.7
 
 
-def test_genuine_calls_alone_move_only_the_spoof_threshold(clips, tmp_path, engine, capsys):
+def test_genuine_calls_alone_set_the_spoof_threshold_and_the_drift_reference(clips, tmp_path, engine, capsys):
     assert (
         run("calibrate", clips.parent / "genuine", "--false-alarms", "20%", "--out", tmp_path / "t.json") == 0
     )
@@ -53,7 +53,10 @@ def test_genuine_calls_alone_move_only_the_spoof_threshold(clips, tmp_path, engi
     assert "takes 14" in said
     assert "of the calibration fakes" in said
     site = type(engine.tables).load(tmp_path / "t.json", engine.tables.models)
-    assert site.tables == engine.tables.tables
+    assert [(t.slopes, t.offsets) for t in site.tables] == [
+        (t.slopes, t.offsets) for t in engine.tables.tables
+    ]
+    assert site.tables[0].reference["bonafide_score"].count == 10
     assert site.spoof_threshold != engine.tables.spoof_threshold
 
 
