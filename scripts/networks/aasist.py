@@ -32,18 +32,27 @@ class Residual(nn.Module):
         self.conv2 = nn.Conv2d(outputs, outputs, (3, 2))
         self.conv_downsample = nn.Conv2d(inputs, outputs, (3, 1)) if inputs != outputs else None
 
-    def forward(self, columns: Tensor, tamed: bool, padded: bool) -> Tensor:
-        """Unpadded, the first and last two columns are context only."""
-        edge = (0, 0, 1, 1)
-        wide = nn.functional.pad(columns, edge) if padded else columns
-        hidden = self.bn2(self.conv1(wide))
-        hidden = hidden.clamp(min=FLOOR) if tamed else torch.selu(hidden)
-        hidden = self.conv2(nn.functional.pad(hidden, edge) if padded else hidden)
-        if self.conv_downsample is None:
-            skip = columns if padded else columns[:, :, 2:-2]
-        else:
-            skip = self.conv_downsample(wide if padded else columns[:, :, 1:-1])
+    def activate(self, hidden: Tensor, tamed: bool) -> Tensor:
+        normed: Tensor = self.bn2(hidden)
+        return normed.clamp(min=FLOOR) if tamed else torch.selu(normed)
+
+    def forward(self, columns: Tensor, tamed: bool) -> Tensor:
+        """The first and last two columns are context only."""
+        hidden = self.conv2(self.activate(self.conv1(columns), tamed))
+        skip = self.conv_downsample(columns[:, :, 1:-1]) if self.conv_downsample else columns[:, :, 2:-2]
         return nn.functional.max_pool2d(hidden + skip, (3, 1))
+
+    def whole(self, maps: Tensor, tamed: bool) -> Tensor:
+        """As published: padded with zeros, on [batch, channel, band, time], which suits long inputs."""
+
+        def convolve(conv: nn.Conv2d, inputs: Tensor) -> Tensor:
+            return nn.functional.conv2d(
+                inputs, conv.weight.transpose(2, 3), conv.bias, padding=(int(conv.padding[1]), 1)
+            )
+
+        hidden = convolve(self.conv2, self.activate(convolve(self.conv1, maps), tamed))
+        skip = convolve(self.conv_downsample, maps) if self.conv_downsample else maps
+        return nn.functional.max_pool2d(hidden + skip, (1, 3))
 
 
 class Aasist(Streaming):
@@ -107,15 +116,16 @@ class Aasist(Streaming):
         for block, history in zip(self.encoder, state, strict=True):
             columns = torch.cat([history.to(columns.dtype), columns], dim=1)
             kept.append(columns[:, -HISTORY:])
-            columns = block(columns.permute(0, 3, 1, 2), self.tamed, padded=False).permute(0, 2, 3, 1)
+            columns = block(columns.permute(0, 3, 1, 2), self.tamed).permute(0, 2, 3, 1)
         return columns, kept
 
     def whole_window(self, audio: Tensor) -> Tensor:
         """The paper's logits, spoof first, for [batch, WINDOW] samples."""
-        columns = self.first_map(self.bank.whole(audio))
+        maps = self.first_map(self.bank.whole(audio).transpose(1, 2))
         for block in self.encoder:
-            columns = block(columns, self.tamed, padded=True)
-        return self.logits(columns.permute(0, 2, 3, 1))
+            assert isinstance(block, Residual)
+            maps = block.whole(maps, self.tamed)
+        return self.logits(maps.permute(0, 3, 2, 1))
 
     def branch(self, name: str, temporal: Tensor, spectral: Tensor) -> list[Tensor]:
         part = self.get_submodule
