@@ -60,7 +60,7 @@ def main(args: argparse.Namespace) -> int:
     ):
         try:
             for result in results:
-                with bar.get_lock():  # type: ignore[no-untyped-call]
+                with bar.get_lock():  # type: ignore[no-untyped-call, unused-ignore]
                     bar.clear()  # Not bar.write, which would draw it before its delay is over.
                     if args.json:
                         sys.stdout.writelines(render(event) + "\n" for event in result.events)
