@@ -14,6 +14,9 @@ Band = tuple[float, float]
 TAPS = 255
 LEVEL = 0.08
 """The root mean square that speech is brought to."""
+DOZE_AFTER_S = 1.0
+DOZE_S = 0.4
+"""After a while without speech, audio is gathered into pieces this long, which cost far less a second."""
 
 
 @cache
@@ -33,29 +36,32 @@ class FrontEnd:
         self._history = np.zeros(TAPS - 1, np.float32)
         self._rate = RATE
         self._resampler: soxr.ResampleStream | None = None
+        self._gathered = np.zeros(0, np.float32)
+        self._quiet_s = 0.0
 
     def feed(self, audio: Audio) -> Samples:
-        samples = audio.samples
-        before = samples[:0]
+        before = self._gathered[:0]
         if audio.rate != self._rate:
-            before, self._rate = self._drain(), audio.rate
+            before, self._rate = self._speech(last=True), audio.rate
             self._resampler = None if audio.rate == RATE else soxr.ResampleStream(audio.rate, RATE, 1)
-        if self._resampler:
-            samples = self._resampler.resample_chunk(samples)
-        return self._speech(np.concatenate([before, samples]))
+        self._gathered = np.concatenate([self._gathered, audio.samples])
+        if self._quiet_s > DOZE_AFTER_S and len(self._gathered) < DOZE_S * self._rate:
+            return before
+        speech = np.concatenate([before, self._speech()])
+        self._quiet_s = 0.0 if len(speech) else self._quiet_s + audio.seconds
+        return speech
 
     def flush(self) -> Samples:
         """The speech that is still held back when the audio ends."""
-        return np.concatenate([self._speech(self._drain()), self._gate.flush()])
+        return np.concatenate([self._speech(last=True), self._gate.flush()])
 
     def whole(self, audio: Audio) -> Samples:
         return np.concatenate([self.feed(audio), self.flush()])
 
-    def _drain(self) -> Samples:
-        nothing = np.zeros(0, np.float32)
-        return self._resampler.resample_chunk(nothing, last=True) if self._resampler else nothing
-
-    def _speech(self, samples: Samples) -> Samples:
+    def _speech(self, last: bool = False) -> Samples:
+        samples, self._gathered = self._gathered, self._gathered[:0]
+        if self._resampler:
+            samples = self._resampler.resample_chunk(samples, last=last)
         if self._band and len(samples):
             joined = np.concatenate([self._history, samples])
             self._history = joined[1 - TAPS :]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from agent.media.audio import RATE, Audio, Channel
-from agent.media.frontend import LEVEL, FrontEnd, Leveller
+from agent.media.frontend import DOZE_S, LEVEL, FrontEnd, Leveller
 from agent.media.gate import HOP, LOOKAHEAD, SURE, Gate
 
 
@@ -40,6 +40,24 @@ def test_no_audio_is_lost_when_the_rate_changes():
     front_end = FrontEnd(always_speech, None)
     heard = [front_end.feed(tone(500, rate, 1)) for rate in (8000, 16000, 44100)] + [front_end.flush()]
     assert sum(map(len, heard)) == pytest.approx(3 * RATE, abs=(LOOKAHEAD + 1) * HOP)
+
+
+def test_a_quiet_line_is_judged_seldom_and_loses_none_of_the_speech_after_it():
+    calls = []
+
+    def by_level(rows, state):
+        calls.append(len(rows))
+        return np.where(rows[:, -1] > 1, 10, -10).astype(np.float32), state
+
+    click = np.ones(8, np.float32)
+    samples = np.concatenate([click, np.zeros(20 * 8000, np.float32), tone(500, 8000).samples])
+    front_end = FrontEnd(by_level, (120, 3700))
+    ticks = [Audio(part, 8000, Channel("L16")) for part in np.split(samples, range(800, len(samples), 800))]
+    heard = [front_end.feed(tick) for tick in ticks] + [front_end.flush()]
+    assert len(calls) < 35 + 20 / DOZE_S
+    assert sum(map(len, heard[:210])) > RATE / 2  # Within its first second.
+    whole = FrontEnd(by_level, (120, 3700)).whole(Audio(samples, 8000, Channel("L16")))
+    assert np.allclose(np.concatenate(heard), whole, atol=1e-6)
 
 
 def test_the_gate_passes_whole_runs_that_become_sure_and_no_others():
