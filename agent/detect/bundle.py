@@ -10,7 +10,7 @@ import numpy as np
 
 from agent import stored
 from agent.detect.detectors import Detector, StreamingDetector, WindowDetector
-from agent.detect.runtime import Model
+from agent.detect.runtime import Model, release_memory
 from agent.errors import InputError
 from agent.media.audio import RATE
 from agent.media.frontend import LEVEL, Band, FrontEnd
@@ -39,6 +39,7 @@ class Bundle:
             speaker = manifest.get("speaker")
             self.speaker: Model | None = speaker and self._load("speaker", speaker, provider)["model"]
         self._warm()
+        release_memory()
 
     @property
     def scoring_checksums(self) -> dict[str, str]:
@@ -63,12 +64,11 @@ class Bundle:
         loaded, identity = dict(entry), dict(entry, band=self.band)
         for role in entry.keys() & {"model", "encoder", "head"}:
             path = self._folder / entry[role]
-            graph = path.read_bytes()
-            identity[role] = hashlib.sha256(graph).hexdigest()
+            identity[role] = hashlib.sha256(path.read_bytes()).hexdigest()
             if self._listed.get(entry[role], identity[role]) != identity[role]:
                 raise InputError(
                     f"{path} does not match its checksum in {MANIFEST}: it is damaged or changed"
                 )
-            loaded[role] = Model(str(path), graph, provider)
+            loaded[role] = Model(path, provider)
         self.checksums[name] = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
         return loaded

@@ -1,5 +1,8 @@
 """ONNX Runtime sessions, set up for many small calls from many threads."""
 
+import ctypes
+from pathlib import Path
+
 import numpy as np
 import onnxruntime as ort
 
@@ -13,16 +16,24 @@ PROVIDERS = {
 }
 
 
+def release_memory() -> None:
+    """Give the models' working memory back to the system. The C library holds on to it otherwise."""
+    ctypes.CDLL(None).malloc_trim(0)
+
+
 class Model:
     """One ONNX graph, called with its inputs in order. Each call runs on its caller's thread."""
 
-    def __init__(self, name: str, graph: bytes, provider: str = "cpu") -> None:
+    def __init__(self, graph: Path | bytes, provider: str = "cpu") -> None:
+        """A session keeps the bytes that it is given, so a large model is better read from its file."""
         options = ort.SessionOptions()
         options.intra_op_num_threads = 1
+        options.enable_cpu_mem_arena = False  # Each model's arena would keep its own peak for ever.
         options.log_severity_level = 3
         try:
             self._session = ort.InferenceSession(graph, options, providers=[PROVIDERS[provider]])
         except Exception as error:  # ONNX Runtime's errors share no narrower base class.
+            name = graph if isinstance(graph, Path) else "a model"
             raise InputError(f"{name} cannot be loaded: {error}") from error
         if PROVIDERS[provider] not in self._session.get_providers():
             raise InputError(f"this build of ONNX Runtime cannot start the {provider} provider")

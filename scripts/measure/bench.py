@@ -63,7 +63,7 @@ def main() -> None:
     bundle = Engine().bundle
     speech = np.concatenate([bundle.front_end().whole(audio) for audio in recordings])
     torch.manual_seed(0)  # The plain recipe's speed does not depend on its weights, so none are downloaded.
-    plain = WindowDetector(Model("plain", graphs.whole_window(Aasist(), WINDOW).SerializeToString()), WINDOW)
+    plain = WindowDetector(Model(graphs.whole_window(Aasist(), WINDOW).SerializeToString()), WINDOW)
     alone = {f"{name} alone": detector for name, detector in bundle.detectors.items()}
     if args.published:
         alone |= {f"{name}, INT8": each for name, each in Bundle(args.published / "int8").detectors.items()}

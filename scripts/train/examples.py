@@ -69,7 +69,7 @@ def shares(clips: Sequence[Clip]) -> NDArray[np.float64]:
 class Maker:
     def __init__(self, clips: list[Clip], gate: Path) -> None:
         self.clips = clips
-        self._gate = Model(gate.name, gate.read_bytes())
+        self._gate = Model(gate)
         self._cumulative = np.cumsum(shares(clips))
         self._backgrounds = [clip.samples for clip in clips if not clip.label]
         self._voices: dict[tuple[str, ...], list[Clip]] = defaultdict(list)
