@@ -67,6 +67,8 @@ class Examination:
         self.windows = 0
         self.closest = -math.inf
         """The highest spoof threshold, in log-odds, that would have been passed."""
+        self.clearest = math.inf
+        """Likewise the lowest bonafide threshold."""
         self.evidence = Evidence()
         self.verdict: Verdict | None = None
 
@@ -95,7 +97,8 @@ class Examination:
         held = [evidence.log_odds for evidence in self._latest]
         if self._first or self.evidence.seconds >= RECHECK_SPOOF_S:
             self.closest = max(self.closest, min(held) - self._handicap)
+        self.clearest = min(self.clearest, max(held))
         if self.closest >= self._accuse_at:
             self.verdict = "spoof"
-        elif max(held) <= self._clear_at:
+        elif self.clearest <= self._clear_at:
             self.verdict = "bonafide"

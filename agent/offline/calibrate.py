@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import optimize, special
 
+from agent.decide.examination import Examination
 from agent.decide.policy import Policy
 from agent.decide.tables import Table, Tables, fuse, log_odds, probability
 from agent.detect.window import STEP_SECONDS
@@ -103,15 +103,11 @@ def platt_tables(results: Sequence[Result], weights: Mapping[str, float], bias: 
 
 def extremes(result: Result, tables: Tables, policy: Policy) -> tuple[float, float]:
     """The lowest and highest log-odds that a clip holds for long enough to commit."""
-    odds = [
-        tables.pick(look.channel).log_odds(tables.fuse(look.scores), look.step)
-        for look in result.looks
-        if STEP_SECONDS[look.step] >= policy.min_speech_s
-    ]
-    if len(odds) < policy.steps:
-        return np.nan, np.nan
-    runs = sliding_window_view(odds, policy.steps)
-    return runs.max(axis=1).min(), runs.min(axis=1).max()
+    examination = Examination(tables, policy)
+    for look in result.looks:
+        if examination.wants(look.step):
+            examination.step(look)
+    return (examination.clearest, examination.closest) if examination.closest > -np.inf else (np.nan, np.nan)
 
 
 def threshold(peaks: Floats, on_g711: Floats, budget: float) -> float:
