@@ -10,7 +10,7 @@ import agent.demo
 from agent.errors import InputError
 from agent.ingest.folders import recordings_in
 from scripts.load import scenarios
-from scripts.load.bench import Bench
+from scripts.load.trial import Trial
 from scripts.load.voices import Voice
 
 SCENARIOS = {
@@ -35,10 +35,10 @@ def main() -> int:
     )
     args = parser.parse_args()
     paths = recordings_in(args.clips)
-    voices = [Voice(path) for path in random.Random(0).sample(paths, min(len(paths), VOICES))]
-    with tempfile.TemporaryDirectory() as folder, Bench(Path(folder), voices) as bench:
-        SCENARIOS[args.scenario](bench)
-    return int(not bench.passed)
+    voices = [Voice.read(path) for path in random.Random(0).sample(paths, min(len(paths), VOICES))]
+    with tempfile.TemporaryDirectory() as folder, Trial(Path(folder), voices) as trial:
+        SCENARIOS[args.scenario](trial)
+    return int(not trial.passed)
 
 
 if __name__ == "__main__":

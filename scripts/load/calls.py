@@ -8,11 +8,16 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from agent.demo.phone import SAMPLES, Dialog, rtp
+from websockets.client import ClientProtocol
+from websockets.uri import parse_uri
+
+from agent.demo.phone import Dialog, rtp
 from agent.demo.ports import HOST
-from agent.ingest import audiosocket, sdp
+from agent.ingest import audiosocket, sdp, streamed
 from agent.ingest.listener import Address
 from agent.ingest.sipmessage import SipMessage
+from agent.media.codecs.base import PACKETS_PER_S
+from scripts.load import wire
 from scripts.load.voices import Voice
 
 METADATA = """<recording xmlns="urn:ietf:params:xml:ns:recording:1">
@@ -47,6 +52,11 @@ class Call(ABC):
     @abstractmethod
     def _send(self, number: int) -> None: ...
 
+    def _tcp(self) -> socket.socket:
+        made = self.sockets.enter_context(socket.create_connection(self.address, 5))
+        made.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return made
+
     def _udp(self) -> socket.socket:
         made = self.sockets.enter_context(socket.socket(type=socket.SOCK_DGRAM))
         made.bind((HOST, 0))
@@ -57,8 +67,7 @@ class AudioSocketCall(Call):
     source = "audiosocket"
 
     def dial(self) -> None:
-        self._connection = self.sockets.enter_context(socket.create_connection(self.address, 5))
-        self._connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._connection = self._tcp()
         self._connection.sendall(audiosocket.message(audiosocket.UUID, uuid.UUID(self.call_id).bytes))
 
     def hang_up(self) -> None:
@@ -68,11 +77,31 @@ class AudioSocketCall(Call):
         self._connection.sendall(audiosocket.message(audiosocket.AUDIO, self.voices[0].linear(number)))
 
 
-def description(media: socket.socket, direction: str) -> str:
-    return (
-        f"v=0\r\no=- 1 1 IN IP4 {HOST}\r\ns=-\r\nc=IN IP4 {HOST}\r\nt=0 0\r\n"
-        f"m=audio {media.getsockname()[1]} RTP/AVP 0\r\na={direction}\r\na=label:1\r\n"
-    )
+class WebSocketCall(Call):
+    """As Asterisk's chan_websocket sends it."""
+
+    source = "websocket"
+
+    def dial(self) -> None:
+        self._connection = self._tcp()
+        names = {codec: name for name, codec in streamed.CODED.items()} | {"L16": "slin"}
+        query = f"call_id={self.call_id}&format={names[self.voices[0].form.name]}"
+        self._protocol = ClientProtocol(parse_uri(f"ws://{self.address}/?{query}"))
+        self._protocol.send_request(self._protocol.connect())
+        self._flush()
+        self._protocol.receive_data(self._connection.recv(4096))
+
+    def hang_up(self) -> None:
+        self._protocol.send_close()
+        self._flush()
+
+    def _send(self, number: int) -> None:
+        voice = self.voices[0]
+        self._protocol.send_binary(voice.linear(number) if voice.form.name == "L16" else voice.coded(number))
+        self._flush()
+
+    def _flush(self) -> None:
+        self._connection.sendall(b"".join(self._protocol.data_to_send()))
 
 
 class RoutedDialog(Dialog):
@@ -94,30 +123,40 @@ class RoutedDialog(Dialog):
         return f"{method} {target} SIP/2.0\r\n".encode() + message.partition(b"\r\n")[2]
 
 
-class SiprecCall(Call):
-    source = "siprec"
+class SipCall(Call):
+    source = "sip"
 
     def dial(self) -> None:
         signalling, self._media = self._udp(), self._udp()
         signalling.connect(self.address)
         self._dialog = RoutedDialog(signalling, self.call_id)
-        parts = {
-            "application/sdp": description(self._media, "sendonly"),
-            "application/rs-metadata+xml": METADATA,
-        }
-        body = "".join(f"--b\r\nContent-Type: {kind}\r\n\r\n{text}\r\n" for kind, text in parts.items())
-        headers = ["Require: siprec", "Content-Type: multipart/mixed;boundary=b"]
-        answer = self._dialog.request("INVITE", body + "--b--\r\n", headers)
+        answer = self._dialog.request("INVITE", *self._offer())
         if answer.status != 200:
-            raise ConnectionRefusedError(answer.status)
+            raise ConnectionRefusedError(f"refused with {answer.status}")
         answered = next(part for part in answer.parts() if part.content_type == "application/sdp")
         self._media.connect((HOST, sdp.parse(answered.body)[0].port))
 
     def hang_up(self) -> None:
         self._dialog.request("BYE")
 
+    def _offer(self) -> tuple[str, list[str]]:
+        """The INVITE's body and headers."""
+        return _description(self._media, self.voices[0]), ["Content-Type: application/sdp"]
+
     def _send(self, number: int) -> None:
-        self._media.send(rtp(self.voices[0].coded(number), number, number * SAMPLES))
+        _send_rtp(self._media, self.voices[0], number)
+
+
+class SiprecCall(SipCall):
+    source = "siprec"
+
+    def _offer(self) -> tuple[str, list[str]]:
+        parts = {
+            "application/sdp": _description(self._media, self.voices[0], "sendonly"),
+            "application/rs-metadata+xml": METADATA,
+        }
+        body = "".join(f"--b\r\nContent-Type: {kind}\r\n\r\n{text}\r\n" for kind, text in parts.items())
+        return body + "--b--\r\n", ["Require: siprec", "Content-Type: multipart/mixed;boundary=b"]
 
 
 class OverheardCall(Call):
@@ -131,18 +170,26 @@ class OverheardCall(Call):
         for one, other in (self._signalling, self._media):
             one.connect(other.getsockname())
             other.connect(one.getsockname())
-        self._signal(0, "INVITE sip:200@b SIP/2.0", "INVITE", "", description(self._media[0], "sendrecv"))
-        self._signal(1, "SIP/2.0 200 OK", "INVITE", ";tag=b", description(self._media[1], "sendrecv"))
+        self._signal("INVITE", *map(_description, self._media, self.voices))
 
     def hang_up(self) -> None:
-        self._signal(0, "BYE sip:200@b SIP/2.0", "BYE", ";tag=b")
-        self._signal(1, "SIP/2.0 200 OK", "BYE", ";tag=b")
+        self._signal("BYE")
 
-    def _signal(self, party: int, first: str, method: str, tag: str, body: str = "") -> None:
-        lines = [first, "From: <sip:100@a>;tag=a", f"To: <sip:200@b>{tag}", f"Call-ID: {self.call_id}"]
-        lines += [f"CSeq: 1 {method}", "Content-Type: application/sdp", f"Content-Length: {len(body)}"]
-        self._signalling[party].send("\r\n".join([*lines, "", body]).encode())
+    def _signal(self, method: str, *bodies: str) -> None:
+        for party, message in zip(
+            self._signalling, wire.exchange(method, self.call_id, *bodies), strict=True
+        ):
+            party.send(message)
 
     def _send(self, number: int) -> None:
         for media, voice in zip(self._media, self.voices, strict=True):
-            media.send(rtp(voice.coded(number), number, number * SAMPLES, media.fileno()))
+            _send_rtp(media, voice, number)
+
+
+def _description(media: socket.socket, voice: Voice, direction: str = "sendrecv") -> str:
+    return wire.description(Address(*media.getsockname()), voice.form, direction)
+
+
+def _send_rtp(media: socket.socket, voice: Voice, number: int) -> None:
+    timestamp = number * voice.form.clock // PACKETS_PER_S
+    media.send(rtp(voice.coded(number), number, timestamp, media.fileno(), wire.payload_type(voice.form)))

@@ -1,13 +1,12 @@
 """The agent, rsyslog and Kamailio, as processes that can be stopped and started."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -30,7 +29,7 @@ if $app-name == "ringtrue" then action(type="omfile" file="{folder}/received" te
 def wait_for(condition: Callable[[], object], patience_s: float = 60) -> bool:
     deadline = time.monotonic() + patience_s
     while not (met := bool(condition())) and time.monotonic() < deadline:
-        time.sleep(0.2)
+        time.sleep(0.02)
     return met
 
 
@@ -99,49 +98,52 @@ class Usage(NamedTuple):
     """Of a process and its children. The anonymous part of PSS does not move with what else is running."""
 
     pss_mb: float
+    rss_mb: float
     anonymous_mb: float
     descriptors: int
-    cpu_s: float
 
 
 class Agent(Program):
-    """With default settings, but for its addresses."""
+    """With default settings, but for its addresses and any further `tables` of TOML."""
 
-    def __init__(self, folder: Path, node: str, sources: list[str], syslog: Rsyslog) -> None:
-        self.addresses = {source: Address(HOST, free_port()) for source in sources}
-        tables = [
-            '[mirror]\ninterface = "lo"' if source == "mirror" else f'[{source}]\nlisten = "{address}"'
-            for source, address in self.addresses.items()
-        ]
-        tables += [
-            f'[syslog]\nurl = "tcp://{HOST}:{syslog.port}"',
-            f'[events]\nnode = "{node}"\nspool = "{node}"',
-        ]
-        (settings := folder / f"{node}.toml").write_text("\n".join(tables))
+    def __init__(
+        self,
+        folder: Path,
+        node: str,
+        sources: Sequence[str],
+        syslog: str,
+        tables: str = "",
+        sip_workers: int = 1,
+    ) -> None:
+        self.addresses = {source: Address(HOST, free_port(sip_workers)) for source in sources}
+        for source, address in self.addresses.items():
+            keys = {"mirror": 'interface = "lo"', "sip": f'listen = "{address}"\nworkers = {sip_workers}'}
+            tables += f"\n[{source}]\n" + keys.get(source, f'listen = "{address}"')
+        tables += f'\n[syslog]\nurl = "{syslog}"\n[events]\nnode = "{node}"\nspool = "{node}"'
+        (settings := folder / f"{node}.toml").write_text(tables)
         ringtrue = str(Path(sys.executable).with_name("ringtrue"))
         super().__init__(folder / f"{node}.out", ringtrue, "run", "--config", settings)
 
-    def events(self) -> list[Event]:
-        """Those that it printed."""
-        return [json.loads(line) for line in lines(self._output)]
+    def events(self, name: str = "") -> list[Event]:
+        """Those that it printed, or those of one name."""
+        start = f'{{"event":"{name}"' if name else ""
+        return [json.loads(line) for line in lines(self._output) if line.startswith(start)]
 
     def usage(self) -> Usage:
-        own = Path(f"/proc/{self.process.pid}")
-        workers = self._ready()[-1]["sources"].get("sip", {}).get("pids", [])
-        each = [_usage(folder) for folder in (own, *(own.with_name(str(pid)) for pid in workers))]
-        return Usage(*map(sum, zip(*each, strict=True)))
+        return Usage(*map(sum, zip(*map(_usage, self._pids()), strict=True)))
 
-    def _ready(self) -> list[Event]:
-        return [json.loads(line) for line in lines(self._output) if line.startswith('{"event":"ready"')]
+    def cpu_s(self) -> float:
+        """By each process's CPU clock, whose number is the one that clock_getcpuclockid(3) gives."""
+        return sum(time.clock_gettime(~pid << 3 | 2) for pid in self._pids())
+
+    def _pids(self) -> list[int]:
+        return [self.process.pid, *self.events("ready")[-1]["sources"].get("sip", {}).get("pids", [])]
 
     def _starts(self) -> object:
-        return len(self._ready())
+        return len(self.events("ready"))
 
 
-def _usage(folder: Path) -> Usage:
-    kib = {line.split()[0]: int(line.split()[1]) for line in lines(folder / "smaps_rollup")[1:]}
-    ticks = sum(map(int, (folder / "stat").read_text().rpartition(")")[2].split()[11:13]))
-    descriptors = len(list((folder / "fd").iterdir()))
-    return Usage(
-        kib["Pss:"] * 1024e-6, kib["Pss_Anon:"] * 1024e-6, descriptors, ticks / os.sysconf("SC_CLK_TCK")
-    )
+def _usage(pid: int) -> Usage:
+    folder = Path(f"/proc/{pid}")
+    mb = {line.split()[0]: int(line.split()[1]) * 1024e-6 for line in lines(folder / "smaps_rollup")[1:]}
+    return Usage(mb["Pss:"], mb["Rss:"], mb["Pss_Anon:"], len(list((folder / "fd").iterdir())))

@@ -12,9 +12,9 @@ from agent.engine import Engine
 from agent.ingest.listener import Address
 from agent.ingest.pcm import CHANNEL
 from agent.media.audio import Channel
-from scripts.load.bench import SAMPLE_S, Bench, Story
 from scripts.load.calls import AudioSocketCall, Call, OverheardCall, SiprecCall
 from scripts.load.programs import Agent, Kamailio, wait_for
+from scripts.load.trial import SAMPLE_S, Story, Trial
 from scripts.load.voices import answers
 
 LEGS = 200
@@ -22,140 +22,140 @@ RATE = 1.5
 """New legs a second."""
 
 
-def audiosocket(bench: Bench) -> None:
+def audiosocket(trial: Trial) -> None:
     """200 legs by AudioSocket (4 minutes)"""
-    _steady(bench, AudioSocketCall, CHANNEL)
+    _steady(trial, AudioSocketCall, CHANNEL)
 
 
-def mirror(bench: Bench) -> None:
+def mirror(trial: Trial) -> None:
     """200 legs overheard on lo, which needs CAP_NET_RAW (4 minutes)"""
-    _steady(bench, OverheardCall, Channel("PCMU", 64_000))
+    _steady(trial, OverheardCall, Channel("PCMU", 64_000))
 
 
-def _steady(bench: Bench, kind: type[Call], channel: Channel) -> None:
-    _rehearse(bench, channel)
-    agent, traffic = bench.agent(kind.source), bench.traffic
-    ways, call_s, usage = [(kind, agent.addresses[kind.source])], LEGS / RATE + 2, bench.watch(agent)
+def _steady(trial: Trial, kind: type[Call], channel: Channel) -> None:
+    _rehearse(trial, channel)
+    agent, traffic = trial.agent(kind.source), trial.traffic
+    ways, call_s, usage = [(kind, agent.addresses[kind.source])], LEGS / RATE + 2, trial.watch(agent)
     traffic.run(ways, RATE, call_s, call_s)
-    before = agent.usage()
+    before_s = agent.cpu_s()
     full = traffic.run(ways, RATE, call_s, 80)
     traffic.run(ways, RATE, call_s, 10)  # The last of those are judged under the same load.
-    bench.note(f"{(agent.usage().cpu_s - before.cpu_s) / 90:.2f} cores were used at full load")
+    trial.note(f"{(agent.cpu_s() - before_s) / 90:.2f} cores were used at full load")
     traffic.wind_down(6)
-    bench.require(traffic.most_legs >= LEGS, f"{traffic.most_legs} legs were up at once")
-    _require_scored(bench, _require_accounted(bench, agent), "in all")
-    _require_prompt(bench, bench.stories(full), "at full load")
+    trial.require(traffic.most_legs >= LEGS, f"{traffic.most_legs} legs were up at once")
+    _require_scored(trial, _require_accounted(trial, agent), "in all")
+    _require_prompt(trial, trial.stories(full), "at full load")
     peak = max(each.pss_mb for each in usage)
-    bench.require(peak < 500, f"summed PSS was at most {peak:.0f} MB")
+    trial.require(peak < 500, f"summed PSS was at most {peak:.0f} MB")
     heard_s = [event["analysed_s"] for event in agent.events() if event["event"] == "leg_end"]
-    bench.note(f"a leg had {np.mean(heard_s):.1f} s of its speech analysed, on average")
+    trial.note(f"a leg had {np.mean(heard_s):.1f} s of its speech analysed, on average")
 
 
-def overload(bench: Bench) -> None:
+def overload(trial: Trial) -> None:
     """five times the rate of new legs for a minute, and then the usual (2 minutes)"""
-    _rehearse(bench, CHANNEL)
-    agent, traffic = bench.agent("audiosocket"), bench.traffic
+    _rehearse(trial, CHANNEL)
+    agent, traffic = trial.agent("audiosocket"), trial.traffic
     ways, call_s = [(AudioSocketCall, agent.addresses["audiosocket"])], LEGS / RATE / 5
-    usage = bench.watch(agent)
+    usage = trial.watch(agent)
     flood = traffic.run(ways, 5 * RATE, call_s, 60)
     traffic.run(ways, RATE, call_s, 15)
     after = traffic.run(ways, RATE, call_s, 30)
     traffic.wind_down(10)
-    _require_accounted(bench, agent)
+    _require_accounted(trial, agent)
     firsts = Counter(
-        each.get("reason", "commit") for story in bench.stories(flood) for each in answers(story.events)[:1]
+        each.get("reason", "commit") for story in trial.stories(flood) for each in answers(story.events)[:1]
     )
-    bench.note(f"first answers in the flood: {dict(firsts)}; at most {max(usage).pss_mb:.0f} MB")
-    _require_scored(bench, bench.stories(after), "from 15 s after the flood")
-    _require_prompt(bench, bench.stories(after), "from 15 s after the flood")
+    trial.note(f"first answers in the flood: {dict(firsts)}; at most {max(usage).pss_mb:.0f} MB")
+    _require_scored(trial, trial.stories(after), "from 15 s after the flood")
+    _require_prompt(trial, trial.stories(after), "from 15 s after the flood")
 
 
-def soak(bench: Bench) -> None:
+def soak(trial: Trial) -> None:
     """short legs, a quarter by SIPREC and overheard too, which needs CAP_NET_RAW (30 minutes)"""
-    agent = bench.agent("audiosocket", "sip", "mirror")
+    agent = trial.agent("audiosocket", "sip", "mirror")
     ways: list[tuple[type[Call], Address]] = [(AudioSocketCall, agent.addresses["audiosocket"])] * 3
-    usage = bench.watch(agent)
-    bench.traffic.run([*ways, (SiprecCall, agent.addresses["sip"])], 1.15, 3, 1800)
+    usage = trial.watch(agent)
+    trial.traffic.run([*ways, (SiprecCall, agent.addresses["sip"])], 1.15, 3, 1800)
     span = round(300 / SAMPLE_S)
     early, late = usage[span : 2 * span], usage[-span:]
-    bench.traffic.wind_down(3)
-    stories = _require_accounted(bench, agent)
-    bench.require(len(stories) >= 2000, f"legs sent: {dict(Counter(each.call.source for each in stories))}")
+    trial.traffic.wind_down(3)
+    stories = _require_accounted(trial, agent)
+    trial.require(len(stories) >= 2000, f"legs sent: {dict(Counter(each.call.source for each in stories))}")
     for measure, slack in (("anonymous_mb", 5), ("descriptors", 2)):
         was, now = (median(getattr(each, measure) for each in part) for part in (early, late))
-        bench.require(now <= was + slack, f"{measure}: {was:.1f} in minutes 5 to 10, {now:.1f} in the last 5")
-    bench.note(f"summed PSS was at most {max(usage).pss_mb:.0f} MB")
+        trial.require(now <= was + slack, f"{measure}: {was:.1f} in minutes 5 to 10, {now:.1f} in the last 5")
+    trial.note(f"summed PSS was at most {max(usage).pss_mb:.0f} MB")
 
 
-def outage(bench: Bench) -> None:
+def outage(trial: Trial) -> None:
     """rsyslog is killed for 60 s, and the agent is restarted meanwhile (2 minutes)"""
-    agent = bench.agent("audiosocket")
+    agent = trial.agent("audiosocket")
     with ThreadPoolExecutor() as threads:
         ways = [(AudioSocketCall, agent.addresses["audiosocket"])]
-        calling = threads.submit(bench.traffic.run, ways, RATE, 20, 95)
+        calling = threads.submit(trial.traffic.run, ways, RATE, 20, 95)
         time.sleep(20)
-        bench.syslog.stop(signal.SIGKILL)
+        trial.syslog.stop(signal.SIGKILL)
         back = time.monotonic() + 60
-        (bench.folder / "rsyslog.pid").unlink()
+        (trial.folder / "rsyslog.pid").unlink()
         time.sleep(30)
         agent.stop()
         agent.start()
         time.sleep(back - time.monotonic())
-        bench.syslog.start()
+        trial.syslog.start()
         calling.result()
-    bench.traffic.wind_down(3)
+    trial.traffic.wind_down(3)
     agent.stop()
     printed = [event["id"] for event in agent.events()]
-    wait_for(lambda: len({event["id"] for event in bench.syslog.events()}) >= len(printed))
-    received = [event["id"] for event in bench.syslog.events()]
+    wait_for(lambda: len({event["id"] for event in trial.syslog.events()}) >= len(printed))
+    received = [event["id"] for event in trial.syslog.events()]
     firsts = list(dict.fromkeys(received))
-    bench.require(set(firsts) == set(printed), f"{len(firsts)} of {len(printed)} events arrived")
-    bench.require(firsts == printed, f"they came in order, and {len(received) - len(firsts)} came again")
+    trial.require(set(firsts) == set(printed), f"{len(firsts)} of {len(printed)} events arrived")
+    trial.require(firsts == printed, f"they came in order, and {len(received) - len(firsts)} came again")
 
 
-def failover(bench: Bench) -> None:
+def failover(trial: Trial) -> None:
     """one of two agents behind Kamailio is killed (20 s)"""
-    one, other = bench.agent("sip", node="one"), bench.agent("sip", node="other")
-    kamailio = bench.started(Kamailio(bench.folder, [one.addresses["sip"], other.addresses["sip"]]))
+    one, other = trial.agent("sip", node="one"), trial.agent("sip", node="other")
+    kamailio = trial.started(Kamailio(trial.folder, [one.addresses["sip"], other.addresses["sip"]]))
 
     def nodes() -> Counter[str]:
-        calls = [call for _ in range(6) for call in _one_call(bench, kamailio.address)]
-        return Counter(event["node"] for story in bench.stories(calls) for event in story.events[-1:])
+        calls = [call for _ in range(6) for call in _one_call(trial, kamailio.address)]
+        return Counter(event["node"] for story in trial.stories(calls) for event in story.events[-1:])
 
-    bench.require((spread := nodes()) == {"one": 3, "other": 3}, f"6 SIPREC calls went to {dict(spread)}")
+    trial.require((spread := nodes()) == {"one": 3, "other": 3}, f"6 SIPREC calls went to {dict(spread)}")
     one.stop(signal.SIGKILL)
-    bench.require((spread := nodes()) == {"other": 6}, f"with one killed, 6 more went to {dict(spread)}")
+    trial.require((spread := nodes()) == {"other": 6}, f"with one killed, 6 more went to {dict(spread)}")
 
 
-def _one_call(bench: Bench, address: Address) -> list[Call]:
-    calls = bench.traffic.run([(SiprecCall, address)], 1, 0.3, 0.1)
-    bench.traffic.wind_down(1)
+def _one_call(trial: Trial, address: Address) -> list[Call]:
+    calls = trial.traffic.run([(SiprecCall, address)], 1, 0.3, 0.1)
+    trial.traffic.wind_down(1)
     return calls
 
 
-def _rehearse(bench: Bench, channel: Channel) -> None:
+def _rehearse(trial: Trial, channel: Channel) -> None:
     engine = Engine()
-    for voice in bench.voices:
+    for voice in trial.voices:
         voice.rehearse(engine, channel)
 
 
-def _require_accounted(bench: Bench, agent: Agent) -> list[Story]:
-    stories = bench.stories(bench.traffic.placed)
+def _require_accounted(trial: Trial, agent: Agent) -> list[Story]:
+    stories = trial.stories(trial.traffic.placed)
     whole = sum(story.ends == 1 and bool(answers(story.events)) for story in stories)
-    bench.require(
-        agent.running and not bench.traffic.refused, f"{bench.traffic.refused} calls failed to connect"
+    trial.require(
+        agent.running and not trial.traffic.refused, f"{trial.traffic.refused} calls failed to connect"
     )
-    bench.require(whole == len(stories), f"{whole} of {len(stories)} legs had an answer and one leg_end")
+    trial.require(whole == len(stories), f"{whole} of {len(stories)} legs had an answer and one leg_end")
     return stories
 
 
-def _require_scored(bench: Bench, stories: list[Story], which: str) -> None:
+def _require_scored(trial: Trial, stories: list[Story], which: str) -> None:
     scored = sum(story.scored for story in stories)
-    bench.require(scored >= 0.98 * len(stories), f"{scored} of {len(stories)} legs were scored, {which}")
+    trial.require(scored >= 0.98 * len(stories), f"{scored} of {len(stories)} legs were scored, {which}")
 
 
-def _require_prompt(bench: Bench, stories: list[Story], which: str) -> None:
+def _require_prompt(trial: Trial, stories: list[Story], which: str) -> None:
     delays = [delay for story in stories for delay in story.delays_s()]
     middle, high, worst = np.quantile(delays, [0.5, 0.95, 1], method="higher")
     figures = f"{middle:.2f} s at the median, {high:.2f} s at 95% and {worst:.2f} s at worst"
-    bench.require(high <= 0.5, f"{len(delays)} decisions {which} took {figures}")
+    trial.require(high <= 0.5, f"{len(delays)} decisions {which} took {figures}")

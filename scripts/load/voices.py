@@ -6,26 +6,40 @@ from pathlib import Path
 import numpy as np
 import soxr
 
-from agent.demo.phone import SAMPLES
 from agent.engine import Engine
+from agent.ingest.pcm import CHANNEL
 from agent.ingest.recordings import read_recording
 from agent.leg import Event, LegInfo
 from agent.media.audio import Audio, Channel
-from agent.media.codecs.base import PACKETS_PER_S, to_pcm, to_samples
+from agent.media.codecs import open_decoder
+from agent.media.codecs.base import PACKETS_PER_S, Pcm, to_pcm, to_samples
 from agent.media.codecs.g711 import MU_LAW, RATE
+from agent.offline.channels import CODECS
 
 LONGEST_S = 60
+NOISE_LEVEL = 0.002
+"""−54 dBFS, which is loud enough that the speech gate must judge it."""
 
 
 class Voice:
-    """A recording in 20 ms packets, said over and over."""
+    """Audio in 20 ms packets, said over and over. `codec` is a key of CODECS."""
 
-    def __init__(self, path: Path) -> None:
-        audio = read_recording(path)[0]
-        pcm = to_pcm(soxr.resample(audio.samples, audio.rate, RATE))
-        self._coded = MU_LAW.encode(pcm[: len(pcm) // SAMPLES * SAMPLES])
-        self._linear = [MU_LAW.expand(packet).tobytes() for packet in self._coded]
+    def __init__(self, audio: Audio, codec: str = "pcmu") -> None:
+        self.form = CODECS[codec].form
+        self._coded = CODECS[codec].encode(
+            _packets(audio, open_decoder(self.form).rate), CODECS[codec].usual_bps
+        )
+        self._linear = [MU_LAW.expand(packet).tobytes() for packet in MU_LAW.encode(_packets(audio, RATE))]
         self._needed: dict[tuple[str, float], int] = {}
+
+    @classmethod
+    def read(cls, path: Path, codec: str = "pcmu") -> "Voice":
+        return cls(read_recording(path)[0], codec)
+
+    @classmethod
+    def line_noise(cls, codec: str = "pcmu") -> "Voice":
+        hiss = np.random.default_rng(0).normal(0, NOISE_LEVEL, 2 * RATE).astype(np.float32)
+        return cls(Audio(hiss, RATE, CHANNEL), codec)
 
     def coded(self, number: int) -> bytes:
         return self._coded[number % len(self._coded)]
@@ -47,6 +61,12 @@ class Voice:
         """None for an answer that the rehearsal did not give."""
         reached = answer.get("reason", "undecided") == "undecided"
         return self._needed.get((answer["event"], answer["speech_s"])) if reached else None
+
+
+def _packets(audio: Audio, rate: int) -> Pcm:
+    """As much as fills whole packets at this rate."""
+    pcm = to_pcm(soxr.resample(audio.samples, audio.rate, rate))
+    return pcm[: len(pcm) - len(pcm) % (rate // PACKETS_PER_S)]
 
 
 def answers(events: Iterable[Event]) -> list[Event]:

@@ -12,7 +12,8 @@ import pytest
 from agent.errors import InputError
 from agent.ingest.capture import ring
 from agent.ingest.mirror import MirrorSettings, MirrorSource
-from tests.ingest.capture.wire import PCM, ethernet, set_up, signal, talk
+from scripts.load.wire import ethernet
+from tests.ingest.capture.wire import PCM, set_up, signal, talk
 from tests.rig import wait_for
 from tests.rig.recorder import running
 

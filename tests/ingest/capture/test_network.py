@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from agent.ingest.capture.files import Frame
 from agent.ingest.capture.fragments import MOST_DATAGRAMS, PATIENCE_S, Defragmenter
 from agent.ingest.capture.network import Dissector, host_and_port
-from tests.ingest.capture.wire import ALICE, BOB, ethernet, fragments, ip, udp
+from scripts.load.wire import ethernet, udp
+from tests.ingest.capture.wire import ALICE, BOB, fragments, ip
 
 DATAGRAM = udp(b"hello", 4000, 6000)
 V4 = ip(DATAGRAM)

@@ -1,6 +1,5 @@
 """Writes calls as they look on the wire. Addresses are from the ranges kept for documentation."""
 
-import ipaddress
 import struct
 
 from agent.ingest.capture.calls import CallTracker
@@ -9,6 +8,8 @@ from agent.ingest.capture.stream import RtpStream
 from agent.media.codecs import g711
 from agent.media.formats import STATIC_FORMATS
 from agent.media.rtp import RtpPacket
+from scripts.load import wire
+from scripts.load.wire import udp
 from tests.media.sounds import speech
 from tests.rig.recorder import RecordedLeg, Recorder
 
@@ -39,19 +40,12 @@ def rtp(packet):
     return struct.pack("!BBHII", 0x80, kind, packet.sequence, packet.timestamp, packet.ssrc) + packet.payload
 
 
-def udp(data, source_port=5060, port=5060):
-    return struct.pack("!HHHH", source_port, port, 8 + len(data), 0) + data
-
-
 def tcp(data, sequence, source_port=40000, port=5070, flags=0x18):
     return struct.pack("!HHIIBBHHH", source_port, port, sequence % 2**32, 0, 0x50, flags, 1, 0, 0) + data
 
 
 def ip(data, source=ALICE, destination=BOB, protocol=17, fragment=0):
-    addresses = ipaddress.ip_address(source).packed + ipaddress.ip_address(destination).packed
-    if ":" in source:
-        return struct.pack("!IHBB", 6 << 28, len(data), protocol, 64) + addresses + data
-    return struct.pack("!BBHHHBBH", 0x45, 0, 20 + len(data), 1, fragment, 64, protocol, 0) + addresses + data
+    return wire.ip(data, source, destination, protocol, fragment)
 
 
 def fragments(data, source, destination, size=64):
@@ -62,11 +56,6 @@ def fragments(data, source, destination, size=64):
             for at, piece, more in pieces
         ]
     return [ip(piece, source, destination, fragment=more << 13 | at // 8) for at, piece, more in pieces]
-
-
-def ethernet(packet, *tags):
-    kind = 0x86DD if packet[0] >> 4 == 6 else 0x0800
-    return bytes(12) + b"".join(struct.pack("!HH", tag, 5) for tag in tags) + struct.pack("!H", kind) + packet
 
 
 def sdp(address, port, media="RTP/AVP 0", *attributes):

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from agent.demo.ports import HOST
 from agent.leg import Event
 from scripts.load.calls import Call
 from scripts.load.programs import Agent, Program, Rsyslog, Usage, wait_for
@@ -43,7 +44,7 @@ class Story(NamedTuple):
         return [each["received"] - sent[number] for each, number in needed if number and number < len(sent)]
 
 
-class Bench(ExitStack):
+class Trial(ExitStack):
     def __init__(self, folder: Path, voices: Sequence[Voice]) -> None:
         super().__init__()
         self.folder, self.voices = folder, voices
@@ -57,7 +58,7 @@ class Bench(ExitStack):
         return program
 
     def agent(self, *sources: str, node: str = "agent") -> Agent:
-        return self.started(Agent(self.folder, node, list(sources), self.syslog))
+        return self.started(Agent(self.folder, node, sources, f"tcp://{HOST}:{self.syslog.port}"))
 
     def watch(self, agent: Agent) -> list[Usage]:
         """A list that grows by one every `SAMPLE_S`."""
