@@ -2,11 +2,13 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib.metadata import version
 
-from agent.errors import InputError
+from agent.errors import InputError, explained
 
 COMMANDS = {
     "run": "listen to live calls",
@@ -21,8 +23,11 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may hold letters that the terminal lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(prog="ringtrue", description="Detects cloned voices on phone calls.")
+    parser.add_argument("--version", action="version", version=version("ringtrue"), help="show the version")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
@@ -37,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (InputError, OSError) as error:
-        print(f"ringtrue: {error}", file=sys.stderr)
+        print(f"ringtrue: {explained(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -87,7 +87,7 @@ class Audit:
             for name, share in rates.percentages().items():
                 lines[name].append((day - start, share))
         for name, points in lines.items() if len(days) > 1 else ():
-            tops = _rounded_up(max(days) - start), _rounded_up(max(share for _, share in points))
+            tops = _axis_top(max(days) - start, 1), _axis_top(max(share for _, share in points), 0.01)
             yield Chart(name, f"Days after {date.fromordinal(start)}", "% of legs", {name: points}, tops)
 
     def _groups(self, column: str) -> Sequence[tuple[int, NDArray[np.intp]]]:
@@ -112,6 +112,8 @@ class Audit:
         return Rates(len(members), spoof, deferred, len(measured), int(self._flagged[measured].sum()), median)
 
 
-def _rounded_up(top: float) -> int:
-    """A chart's axis has four divisions."""
-    return 4 * max(math.ceil(top / 4), 1)
+def _axis_top(highest: float, finest: float) -> float:
+    """Four divisions, each a round number of at least `finest`."""
+    division = max(highest / 4, finest)
+    unit = max(10.0 ** math.floor(math.log10(division)) / 2, finest)
+    return 4 * unit * math.ceil(division / unit)

@@ -19,14 +19,18 @@ HEADINGS = {
 }
 NOTE = "Brackets hold 95% intervals, from resampling speakers. Times are medians, in seconds of speech."
 ISS_HEADINGS = {
-    "flagged": "Flagged",
-    "auc": "AUC for errors",
-    "margin_auc": "The margin's",
-    "shuffled_auc": "With voices shuffled",
-    "commit_error": "Wrong commits",
-    "without_sensitive": "Less top fifth by ISS",
-    "without_closest": "By margin",
+    "flagged": "Flagged %",
+    "auc": "AUC: ISS",
+    "margin_auc": "AUC: margin",
+    "shuffled_auc": "AUC: shuffled",
+    "commit_error": "Wrong commits %",
+    "without_sensitive": "Held back by ISS",
+    "without_closest": "Held back by margin",
 }
+ISS_NOTE = (
+    "An AUC says how well a measure finds the wrong answers, and 0.5 is chance. "
+    "The last two columns are the wrong commits % once the riskiest fifth are held back."
+)
 
 
 def _cell(name: str, figure: Figure | None) -> str:
@@ -34,6 +38,12 @@ def _cell(name: str, figure: Figure | None) -> str:
         return "-"
     value, low, high = (number * (1 if name == "decided_s" else 100) for number in vars(figure).values())
     return f"{value:.1f} [{low:.1f}, {high:.1f}]"
+
+
+def _iss_cell(name: str, figures: Mapping[str, float]) -> str:
+    if name not in figures:
+        return "-"
+    return f"{figures[name]:.3f}" if name.endswith("auc") else f"{figures[name] * 100:.1f}"
 
 
 def _groups(title: str, kind: str, groups: Mapping[str, Group], note: str = "") -> Sheet:
@@ -50,11 +60,8 @@ def sheets(reports: Mapping[str, ChannelReport]) -> Iterator[Sheet]:
         rows = [[name, *(f"{eer * 100:.1f}" for eer in each.values())] for name, each in eers.items()]
         yield Sheet("EER % of each detector", ["Channel", *next(iter(eers.values()))], rows)
     if iss := {name: report.iss for name, report in reports.items() if report.iss}:
-        rows = [
-            [name, *(f"{each[key]:.3f}" if key in each else "-" for key in ISS_HEADINGS)]
-            for name, each in iss.items()
-        ]
-        yield Sheet("Identity sensitivity", ["Channel", *ISS_HEADINGS.values()], rows)
+        rows = [[name, *(_iss_cell(key, each) for key in ISS_HEADINGS)] for name, each in iss.items()]
+        yield Sheet("Identity sensitivity", ["Channel", *ISS_HEADINGS.values()], rows, ISS_NOTE)
     for name, report in reports.items():
         if len(report.sources) > 1:
             yield _groups(f"By source, over {name}", "Source", report.sources)
@@ -68,7 +75,9 @@ def charts(channels: Mapping[str, Calls]) -> Iterator[Chart]:
     bins = {
         name: (np.column_stack(metrics.reliability(*pair)[1:]) * 100).tolist() for name, pair in both.items()
     }
-    yield Chart("Calibration (the diagonal is perfect)", "p_spoof, %", "Fakes, at even odds, %", bins)
+    yield Chart(
+        "Calibration (the diagonal is perfect)", "p_spoof, %", "Fakes, at even odds, %", bins, diagonal=True
+    )
     waits = {
         name: [
             (second, 100 * float(np.mean(calls["decided_s"] <= second)))

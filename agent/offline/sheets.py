@@ -1,6 +1,6 @@
 """Tables and charts for people: as terminal text, or as one HTML file that needs nothing else."""
 
-import sys
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -10,8 +10,10 @@ STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; margin: 2rem auto; max-width: 78rem; padding: 0 1rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { border-bottom: 1px solid #ddd; padding: .25rem .7rem; text-align: right }
-th:first-child, td:first-child { text-align: left; overflow-wrap: anywhere }
-figure { display: inline-block; vertical-align: top; width: 24rem; margin: 1.5rem 1rem 0 0 }
+th:first-child, td:first-child { text-align: left }
+th { vertical-align: bottom } td { vertical-align: top; white-space: nowrap } section { overflow-x: auto }
+td:first-child { max-width: 30rem; overflow-x: auto } td small { display: block; color: #666 }
+figure { display: inline-block; vertical-align: top; width: 24rem; max-width: 100%; margin: 1.5rem 1rem 0 0 }
 figcaption { font-weight: 600 } figure span { white-space: nowrap; margin-right: .7rem; font-size: 13px }
 svg { width: 100%; font-size: 12px } polyline { fill: none; stroke-width: 2 }
 """
@@ -19,8 +21,12 @@ svg { width: 100%; font-size: 12px } polyline { fill: none; stroke-width: 2 }
 
 def printable(text: str) -> str:
     """With line breaks, terminal controls and undecodable bytes spelt out."""
-    shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-    return shown.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def _html(text: str) -> str:
+    """An interval goes under its figure, in small print."""
+    return re.sub(r" (\[[\d.]+, [\d.]+\])$", r" <small>\1</small>", escape(printable(text)))
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -43,10 +49,11 @@ class Sheet:
 
     def html(self) -> str:
         def line(tag: str, cells: Sequence[str]) -> str:
-            return "<tr>" + "".join(f"<{tag}>{escape(printable(cell))}</{tag}>" for cell in cells) + "</tr>\n"
+            return "<tr>" + "".join(f"<{tag}>{_html(cell)}</{tag}>" for cell in cells) + "</tr>\n"
 
         body = line("th", self.headings) + "".join(line("td", row) for row in self.rows)
-        return f"<h2>{escape(printable(self.title))}</h2>\n<table>{body}</table>\n<p>{escape(self.note)}</p>"
+        note = f"<p>{_html(self.note)}</p>" if self.note else ""
+        return f"<h2>{_html(self.title)}</h2>\n<section><table>{body}</table></section>{note}"
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,7 @@ class Chart:
     y_label: str
     lines: Mapping[str, Iterable[tuple[float, float]]]
     tops: tuple[float, float] = (100, 100)
+    diagonal: bool = False
 
     def html(self) -> str:
         marks, legend = [], []
@@ -68,15 +76,16 @@ class Chart:
                 f'<text x="{x}" y="266" text-anchor="middle">{share * self.tops[0]:g}</text>',
                 f'<text x="44" y="{y + 4}" text-anchor="end">{share * self.tops[1]:g}</text>',
             ]
+        if self.diagonal:
+            marks.append('<path d="M50 250L350 10" stroke="#888" stroke-dasharray="3"/>')
         for index, (name, points) in enumerate(self.lines.items()):
             colour, dashed = COLOURS[index % len(COLOURS)], index // len(COLOURS)
             path = " ".join(
                 f"{50 + 300 * x / self.tops[0]:.1f},{250 - 240 * y / self.tops[1]:.1f}" for x, y in points
             )
             marks.append(f'<polyline points="{path}" stroke="{colour}" stroke-dasharray="{4 * dashed}"/>')
-            legend.append(
-                f'<span style="color:{colour}">{"┅" if dashed else "━"} {escape(printable(name))}</span>'
-            )
+            if name != self.title:
+                legend.append(f'<span style="color:{colour}">{"┅" if dashed else "━"} {_html(name)}</span>')
         return (
             f'<figure><figcaption>{escape(self.title)}</figcaption><svg viewBox="0 0 365 290" role="img">'
             f'{"".join(marks)}<text x="200" y="285" text-anchor="middle">{escape(self.x_label)}</text>'
@@ -86,6 +95,7 @@ class Chart:
 
 
 def page(title: str, parts: Iterable[Sheet | Chart]) -> str:
-    head = f'<meta charset="utf-8"><title>{escape(title)}</title><style>{STYLE}</style>'
+    head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+    head += f"<title>{escape(title)}</title><style>{STYLE}</style>"
     body = "\n".join([f"<h1>{escape(title)}</h1>", *(part.html() for part in parts)])
     return f'<!doctype html>\n<html lang="en"><head>{head}</head><body>{body}</body></html>\n'

@@ -1,5 +1,7 @@
 import tracemalloc
 
+import pytest
+
 from agent.events.record import render
 from agent.offline.audit import MOST_ROWS, Audit
 from agent.offline.auditlog import parse
@@ -62,6 +64,12 @@ def test_charts_place_each_day_by_its_date():
     lines = {chart.title: chart.lines[chart.title] for chart in audit(EVENTS).charts()}
     assert lines["Deferred"] == [(0, 0), (2, 100)]
     assert not list(audit(EVENTS[:3]).charts())
+
+
+def test_a_rare_verdict_gets_an_axis_that_shows_it():
+    events = [leg_end(n, when=f"2027-01-0{1 + n % 2}T09:00:00+00:00") for n in range(1, 2000)]
+    tops = {chart.title: chart.tops for chart in audit([*events, leg_end(0, verdict="spoof")]).charts()}
+    assert tops["Spoof"] == pytest.approx((4, 0.12))
 
 
 def test_a_leg_costs_a_few_numbers_however_long_its_text():
