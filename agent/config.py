@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import math
+import os
 import sys
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
@@ -33,8 +34,13 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+INSTALLED = Path("/etc/ringtrue/ringtrue.toml")
+INSTALLED_PROGRAM = Path("/opt/ringtrue")
+"""Where scripts/install puts them."""
 MAX_BYTES = 1_000_000
 SOURCES = ("sip", "audiosocket", "websocket", "mirror", "sound")
+SECRETS = (".password", ".secret")
+"""Their values are kept out of messages, which go to the journal."""
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
 
 
@@ -66,7 +72,7 @@ def load_daemon_config(path: Path) -> Config:
     """A configuration with a source, and a spool. Each file gets its own, so that two agents can run."""
     config = load_config(path)
     if not any(getattr(config, name) for name in SOURCES):
-        raise InputError(f"no source is on: add one of the tables [{'], ['.join(SOURCES)}]")
+        raise InputError(f"{path}: no source is on: add one of the tables [{'], ['.join(SOURCES)}]")
     own = default_store().with_name(f"spool-{hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]}")
     return replace(config, events=replace(config.events, spool=config.events.spool or own))
 
@@ -93,9 +99,7 @@ def _table(settings: Any, table: dict[str, Any], prefix: str, folder: Path) -> A
     known = {each.name: each for each in fields(settings) if each.init}
     for key in table:
         if key not in known:
-            close = difflib.get_close_matches(key.lower(), known, n=1)
-            advice = f"did you mean {prefix}{close[0]}?" if close else f"the keys here are {', '.join(known)}"
-            raise ValueError(f"unknown key {prefix + key!r}: {advice}")
+            raise ValueError(f"unknown key {prefix + key!r}: {_advice(key.lower(), prefix, list(known))}")
     for key, each in known.items():
         if key not in table and each.default is MISSING and each.default_factory is MISSING:
             raise ValueError(f"{prefix}{key} is required")
@@ -106,11 +110,23 @@ def _table(settings: Any, table: dict[str, Any], prefix: str, folder: Path) -> A
         raise ValueError(f"{prefix}{error}") from None
 
 
+def _advice(key: str, prefix: str, known: list[str]) -> str:
+    """A key under the wrong table has most often had its own table's line left commented out."""
+    tables = {name: (get_args(hint) or [hint])[0] for name, hint in get_type_hints(Config).items()}
+    homes = [f"[{name}]" for name, settings in tables.items() if key in get_type_hints(settings)]
+    if homes and key not in known:
+        return f"it belongs under {' or '.join(homes)}"
+    if close := difflib.get_close_matches(key, known, n=1):
+        return f"did you mean {prefix}{close[0]}?"
+    return f"the keys here are {', '.join(known)}"
+
+
 def _value(hint: Any, value: Any, key: str, folder: Path) -> Any:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (UnionType, Union):  # X | None, and TOML has no None.
         return _value(arguments[0], value, key, folder)
     if origin is Literal:
+        value = value.lower() if isinstance(value, str) else value
         valid, kind = value in arguments, f"one of {', '.join(map(repr, arguments))}"
     elif origin is tuple:
         if isinstance(value, list):
@@ -121,11 +137,11 @@ def _value(hint: Any, value: Any, key: str, folder: Path) -> Any:
             return _table(hint, value, f"{key}.", folder)
         valid, kind = False, f"one table, written [{key}]"
     elif hint is Path:
-        return folder / _value(str, value, key, folder)
+        return folder / os.path.expanduser(_value(str, value, key, folder))  # noqa: PTH111 (it never raises)
     elif hint is float:
         valid, kind = type(value) is int or (type(value) is float and not math.isnan(value)), KINDS[hint]
     else:
         valid, kind = type(value) is hint, KINDS[hint]
     if not valid:
-        raise ValueError(f"{key} must be {kind}, not {value!r}")
+        raise ValueError(f"{key} must be {kind}" + ("" if key.endswith(SECRETS) else f", not {value!r}"))
     return value

@@ -53,12 +53,27 @@ def test_paths_are_relative_to_the_file(load):
     assert load('[models]\nbundle = "mine"').models.bundle == load.folder / "mine"
 
 
+def test_a_path_may_begin_with_the_home_folder(load):
+    assert load('[models]\nenrollments = "~/voices.json"').models.enrollments == Path.home() / "voices.json"
+
+
+def test_a_choice_may_be_written_in_capitals(load):
+    assert load('[syslog]\nformat = "CEF"\nfacility = "LOCAL0"').syslog.format == "cef"
+
+
+def test_a_password_without_its_quotes_is_not_repeated(load):
+    with pytest.raises(InputError, match=r"asterisk\.password must be text in quotes$"):
+        load("[asterisk]\npassword = 73914408")
+
+
 @pytest.mark.parametrize(
     ("text", "named"),
     [
         ('[sip]\nlisen = "127.0.0.1:5070"', "'sip.lisen': did you mean sip.listen?"),
         ("[SIP]", "'SIP': did you mean sip?"),
         ("[sip.tls]\nzzz = 1", "'sip.tls.zzz': the keys here are certificate, key"),
+        ('[stdout]\n#[events]\nnode = "gw1"', "'stdout.node': it belongs under [events]"),
+        (f'[webhook]\nurl = "http://a"\nsecret = "{"s" * 16}"\nca = "a"', "must begin with https:// for ca"),
         ("[[sip]]", "sip must be one table"),
         ("[mirror]", "mirror.interface is required"),
         ("[sip]\nlisten = 5070", "sip.listen must be text in quotes, not 5070"),
@@ -128,6 +143,6 @@ def test_every_key_is_documented():
 def test_the_examples_in_the_docs_load(load):
     for name in ("certificate.pem", "key.pem"):
         (load.folder / name).touch()
-    pages = [DOCS / "configuration.md", DOCS / "actions.md", *(DOCS / "pbx").glob("*.md")]
+    pages = DOCS.rglob("*.md")
     examples = [text for page in pages for text in re.findall(r"```toml\n(.*?)```", page.read_text(), re.S)]
     assert [load(text) for text in examples]

@@ -27,6 +27,8 @@ class WebhookSettings:
     def __post_init__(self) -> None:
         if not _usable(self.url):
             raise ValueError("url must be https://HOST/PATH or http://HOST/PATH, with no spaces or password")
+        if self.ca and urlsplit(self.url).scheme != "https":
+            raise ValueError("url must begin with https:// for ca to be used")
         if len(self.secret) < 16:
             raise ValueError("secret must have at least 16 characters: make one with `openssl rand -hex 32`")
 

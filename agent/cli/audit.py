@@ -9,6 +9,7 @@ from agent.errors import InputError
 from agent.offline.audit import Audit
 from agent.offline.auditlog import Log
 from agent.offline.sheets import Sheet, page, printable
+from agent.stored import check_writable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,14 +26,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     if args.html:
-        _check_output(args.html)
+        check_writable(args.html, ".html", ".htm")  # Or `--html /var/log/syslog*` would replace a log.
     logs = [Log(path) for path in args.logs]
     audit = Audit(chain.from_iterable(logs))
     gaps = [[str(log.path), gap] for log in logs if (gap := _gap(log))]
     for name, gap in gaps:
         print(f"ringtrue: {printable(name)}: {gap}", file=sys.stderr)
     if not audit.legs:
-        raise InputError("found no `leg_end` event: a log must be UTF-8 text, with one event on a line")
+        raise InputError(
+            "found no `leg_end` event: a log must be UTF-8, with one event a line, in JSON and not CEF"
+        )
     total, *details = audit.sheets()
     if args.html:
         left_out = [Sheet("Not counted", ["Log", "Why"], gaps)] if gaps else []
@@ -40,14 +43,6 @@ def main(args: argparse.Namespace) -> int:
         args.html.write_text(report, encoding="utf-8")
     print("\n\n".join(sheet.text() for sheet in (total, *details)))
     return 0
-
-
-def _check_output(path: Path) -> None:
-    """`--html /var/log/ringtrue*` would otherwise write over the first log."""
-    if not path.parent.is_dir():
-        raise InputError(f"there is no folder {path.parent}")
-    if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--html will not replace {path}, which is not an .html file")
 
 
 def _gap(log: Log) -> str:

@@ -3,10 +3,8 @@
 import argparse
 from pathlib import Path
 
-from agent.config import load_daemon_config
+from agent.config import INSTALLED, load_daemon_config
 from agent.daemon.checkup import checkup
-
-INSTALLED = Path("/etc/ringtrue/ringtrue.toml")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

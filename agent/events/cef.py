@@ -1,11 +1,11 @@
 """An event in ArcSight's Common Event Format."""
 
 import json
-from datetime import datetime
 from functools import cache
 from importlib.metadata import version
 
 from agent.events.destination import Record
+from agent.events.record import moment_of
 
 SEVERITIES = {"info": 1, "notice": 3, "error": 6, "warning": 8}
 KEYS = {
@@ -35,8 +35,7 @@ def render(record: Record) -> str:
     """Fields for which CEF has no key go in `msg`, as JSON."""
     event = json.loads(record.line)
     del event["event"]
-    moment = datetime.fromisoformat(event.pop("time").replace("Z", "+00:00"))
-    pairs: dict[str, object] = {"rt": round(moment.timestamp() * 1000)}
+    pairs: dict[str, object] = {"rt": round(moment_of(event.pop("time")).timestamp() * 1000)}
     for name, key in (KEYS | LABELLED).items():
         if (value := event.pop(name, None)) is not None:
             pairs |= {key: value} | ({f"{key}Label": name} if name in LABELLED else {})

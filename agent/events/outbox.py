@@ -6,10 +6,10 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from datetime import datetime
 from typing import Any
 
 from agent.events.destination import Destination, Record, Refused
+from agent.events.record import moment_of
 from agent.events.spool import Spool
 
 CHECK_S = 0.5
@@ -153,4 +153,4 @@ class Outbox:
 
 
 def _age_s(record: Record) -> float:
-    return time.time() - datetime.fromisoformat(record.time.replace("Z", "+00:00")).timestamp()
+    return time.time() - moment_of(record.time).timestamp()

@@ -16,6 +16,11 @@ def stamp(event: Mapping[str, Any], when: datetime | None = None) -> dict[str, A
     return {"event": event["event"], "time": time, "schema": SCHEMA, **event}
 
 
+def moment_of(time: str) -> datetime:
+    """From an event's `time`. Python 3.10 does not read its Z."""
+    return datetime.fromisoformat(time.replace("Z", "+00:00"))
+
+
 def render(event: Mapping[str, Any]) -> str:
     """One line of ASCII JSON, stamped unless it has been. No caller's text can break out of the line."""
     return json.dumps(stamp(event), separators=(",", ":"))

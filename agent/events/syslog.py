@@ -39,7 +39,7 @@ class SyslogSettings:
             raise ValueError("url must begin with tls:// for ca, certificate or key to be used")
         if self.key and not self.certificate:
             raise ValueError("certificate is required with key")
-        if self.facility not in FACILITIES:
+        if self.facility.lower() not in FACILITIES:
             raise ValueError(f"facility must be one of {', '.join(FACILITIES)}, not {self.facility!r}")
 
 
@@ -71,7 +71,7 @@ class Syslog(Destination):
         self.resend_s = RESEND_S[self._scheme]
 
     def send(self, record: Record) -> None:
-        priority = 8 * FACILITIES[self._settings.facility] + SEVERITIES[record.level]
+        priority = 8 * FACILITIES[self._settings.facility.lower()] + SEVERITIES[record.level]
         message = cef.render(record) if self._settings.format == "cef" else record.line
         data = f"<{priority}>1 {record.time} {self._origin} {record.kind} - {message}".encode()
         if self._stream:
@@ -106,9 +106,9 @@ class Syslog(Destination):
     def _connection(self) -> Iterator[socket.socket]:
         try:
             yield self._socket or self._connect()
-        except OSError:
+        except OSError as error:
             self._close()
-            raise
+            raise OSError(f"{self._settings.url}: {error.strerror or error}") from error
 
     def _close(self) -> None:
         if self._socket:

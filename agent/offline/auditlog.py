@@ -6,13 +6,13 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import date, datetime, timezone
+from datetime import date, timezone
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from agent.errors import InputError
-from agent.events.record import SCHEMA
+from agent.events.record import SCHEMA, moment_of
 
 LONGEST_LINE = 1 << 20
 """Hundreds of times an event. A longer line is read in pieces."""
@@ -65,7 +65,7 @@ def _counted(event: dict[str, Any]) -> End | Flag:
         return Flag(leg)
     verdict, iss = event["verdict"], event["iss"]
     packets, lost = event["packets"] or 0, event["lost"] or 0  # Null for a leg that a crash cut off.
-    when = datetime.fromisoformat(event["time"].replace("Z", "+00:00"))
+    when = moment_of(event["time"])
     if verdict not in VERDICTS or not (0 <= (iss or 0) <= 1 and packets >= 0 and lost >= 0 and when.tzinfo):
         raise ValueError("a field is out of range")
     return End(

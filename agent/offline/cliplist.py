@@ -48,14 +48,19 @@ def read_clips(path: Path, audio: Path | None = None, where: tuple[str, ...] = (
         rows = [(line, row) for line, row in rows if row[column].lower() == value]
     if not rows:
         raise InputError(f"{path} lists no clips{' with ' + ' and '.join(where) if where else ''}")
-    return [_clip(row, audio or path.parent, f"{path}, line {line}") for line, row in rows]
+    clips = [_clip(row, audio or path.parent, f"{path}, line {line}") for line, row in rows]
+    labels: dict[Path, bool] = {}
+    for (line, _), clip in zip(rows, clips, strict=True):
+        if labels.setdefault(clip.path, clip.spoof) != clip.spoof:
+            raise InputError(f"{path}, line {line}: an earlier line gives {clip.path} the other label")
+    return clips
 
 
 def _clip(row: dict[str, str], folder: Path, place: str) -> Clip:
     if (label := " ".join(row["label"].lower().split())) not in IS_SPOOF:
         raise InputError(f"{place}: the label {row['label']!r} is neither bonafide nor spoof")
     if not os.path.isfile(file := folder / row["path"].replace("\\", "/")):  # noqa: PTH113 (it never raises)
-        raise InputError(f"{place}: there is no file {file}")
+        raise InputError(f"{place}: there is no file {file}. If the clips are elsewhere, give --audio")
     speaker, source, generator = (row.get(name, "-") for name in ("speaker", "source", "generator"))
     return Clip(file, IS_SPOOF[label], "" if speaker == "-" else speaker, source or "-", generator or "-")
 

@@ -60,6 +60,7 @@ def test_rows_can_be_chosen(read):
     [
         (CLEAN.replace("spoof", "1"), "line 3: the label '1' is neither"),
         (CLEAN.replace("a.flac", "z.flac"), "line 2: there is no file"),
+        (CLEAN + "a.flac,spoof", "line 4: an earlier line gives .*a.flac the other label"),
         (CLEAN.replace("speaker", "Label"), "names label more than once"),
         (CLEAN.replace("Zoë", "Smith, Zoë"), "line 2 has more cells"),
         (CLEAN.replace("label", "kind"), "no header row"),
