@@ -1,9 +1,10 @@
 """`ringtrue enroll`"""
 
 import argparse
+import sys
 from pathlib import Path
 
-from agent.config import Config, load_config
+from agent.config import INSTALLED, INSTALLED_PROGRAM, Config, load_config
 from agent.decide import voiceprints
 from agent.decide.voiceprints import Voices
 from agent.detect.bundle import Bundle
@@ -12,8 +13,13 @@ from agent.errors import InputError
 from agent.ingest.folders import recordings_in
 from agent.offline import enrollment
 
+RELOAD = "A running daemon takes this up at SIGHUP: sudo systemctl reload ringtrue"
+STALE = "  (from another speaker model, and not used: re-enroll with `add --replace`)"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    # The service's own command enrolls for the service, whoever runs it.
+    config = INSTALLED if Path(sys.prefix).is_relative_to(INSTALLED_PROGRAM) else None
     actions = parser.add_subparsers(required=True, metavar="ACTION")
     for name, action, summary in (
         ("add", add, "make a person's voiceprint from recordings of them alone"),
@@ -23,11 +29,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         command = actions.add_parser(name, help=summary, description=summary)
         command.set_defaults(action=action)
         command.add_argument(
-            "--config", type=Path, metavar="FILE", help="the daemon's, for the store and models"
+            "--config",
+            type=Path,
+            default=config,
+            metavar="FILE",
+            help="take the store and models from this configuration (default: %(default)s)",
         )
-        command.add_argument("--store", type=Path, metavar="FILE", help="another store than that")
+        command.add_argument(
+            "--store", type=Path, metavar="FILE", help="use this store of voiceprints instead"
+        )
         if action is not show:
-            command.add_argument("name")
+            command.add_argument("name", help="as events will give it")
         if action is add:
             command.add_argument("recordings", type=Path, nargs="+", help="files, or folders of them")
             command.add_argument("--audio-channel", type=int, metavar="N", help="1 for left, 2 for right")
@@ -51,6 +63,7 @@ def add(args: argparse.Namespace, models: ModelSettings, store: Path) -> None:
             raise InputError(f"{name} is enrolled already: give --replace to enroll them anew")
         prints[name] = made
     print(f"Enrolled {name} from {made.speech_s} s of speech, in {store}.")
+    print(RELOAD)
 
 
 def show(args: argparse.Namespace, models: ModelSettings, store: Path) -> None:
@@ -59,16 +72,15 @@ def show(args: argparse.Namespace, models: ModelSettings, store: Path) -> None:
         print(f"Nobody is enrolled in {store}.")
         return
     stale = Voices(prints, Bundle(models.bundle).checksums.get("speaker")).stale
+    width = max(map(len, prints))
     for name, entry in prints.items():
-        note = "  (from another speaker model, and not used: re-enroll with `add --replace`)" * (
-            name in stale
-        )
-        print(f"{name:<{max(map(len, prints))}}  {entry.speech_s:6.1f} s of speech{note}")
+        print(f"{name:<{width}}  {entry.speech_s:6.1f} s of speech{STALE if name in stale else ''}")
 
 
 def remove(args: argparse.Namespace, models: ModelSettings, store: Path) -> None:
     name = enrollment.checked_name(args.name)
     with enrollment.changing(store) as prints:
         if prints.pop(name, None) is None:
-            raise InputError(f"{name} is not enrolled in {store}")
+            raise InputError(f"{name} is not enrolled in {store}: `enroll list` has the exact names")
     print(f"Removed {name} from {store}.")
+    print(RELOAD)

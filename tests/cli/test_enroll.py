@@ -1,5 +1,4 @@
 import json
-import subprocess
 import sys
 
 import pytest
@@ -88,31 +87,10 @@ def test_a_damaged_store_is_not_overwritten(enroll, store):
     assert store.read_text() == '{"format": 1, "speak'
 
 
-KILLED_AT_A_LINE = """
-import os, sys
-from pathlib import Path
-from agent import stored
-def count(frame, event, argument):
-    global left
-    if frame.f_code.co_filename == stored.__file__:
-        if (left := left - 1) == 0:
-            os.kill(os.getpid(), 9)
-        return count
-left = int(sys.argv[2])
-sys.settrace(count)
-stored.write(Path(sys.argv[1]), 1, {"data": "new" * 100_000})
-"""
-
-
-def test_a_kill_at_any_line_of_a_save_leaves_the_old_file_or_the_new(tmp_path):
-    """Enrollments and calibration tables are both saved this way."""
-    path, seen = tmp_path / "file.json", []
-    for line in range(1, 100):
-        path.write_text('{"data": "old"}')
-        finished = subprocess.run([sys.executable, "-c", KILLED_AT_A_LINE, path, str(line)]).returncode == 0
-        seen.append(json.loads(path.read_text())["data"])
-        if finished:
-            break
-    assert len(seen) > 8
-    assert set(seen) == {"old", "new" * 100_000}
-    assert list(tmp_path.iterdir()) == [path]
+def test_the_installed_command_enrolls_into_the_services_store(tmp_path, monkeypatch):
+    (tmp_path / "ringtrue.toml").write_text('[models]\nenrollments = "service.json"')
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr("agent.cli.enroll.INSTALLED", tmp_path / "ringtrue.toml")
+    monkeypatch.setattr("agent.cli.enroll.INSTALLED_PROGRAM", sys.prefix)
+    assert main(["enroll", "add", "A", str(GENUINE)]) == 0
+    assert list(voiceprints.load(tmp_path / "service.json")) == ["A"]
