@@ -3,6 +3,8 @@
 import hashlib
 import json
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from agent import stored
 from agent.detect.detectors import Detector, StreamingDetector, WindowDetector
 from agent.detect.runtime import Model, release_memory
 from agent.errors import InputError
-from agent.media.audio import RATE
+from agent.media.audio import RATE, Audio, Channel
 from agent.media.frontend import LEVEL, Band, FrontEnd
 
 FORMAT = 1
@@ -23,7 +25,8 @@ DEFAULT = stored.shipped("models")
 class Bundle:
     """The loaded models. It holds no state of any leg, so threads can share it."""
 
-    def __init__(self, folder: Path = DEFAULT, provider: str = "cpu") -> None:
+    def __init__(self, folder: Path = DEFAULT, provider: str = "cpu", *, warm: bool = True) -> None:
+        """Without `warm`, each model is loaded only if it is used."""
         self._folder = folder
         self.detectors: dict[str, Detector] = {}
         self.checksums: dict[str, str] = {}
@@ -38,8 +41,9 @@ class Bundle:
                 self.detectors[name] = kind(**self._load(name, entry, provider))
             speaker = manifest.get("speaker")
             self.speaker: Model | None = speaker and self._load("speaker", speaker, provider)["model"]
-        self._warm()
-        release_memory()
+        if warm:
+            self._warm()
+            release_memory()
 
     @property
     def scoring_checksums(self) -> dict[str, str]:
@@ -50,14 +54,24 @@ class Bundle:
         return FrontEnd(self._gate, self.band)
 
     def _warm(self) -> None:
-        """Run each detector once: first calls are slow, and a wrong entry should fail now, not on a call."""
+        """Run each model once: first calls are slow, and a wrong entry should fail now, not on a call."""
         hiss = np.random.default_rng(0).normal(0, LEVEL, RATE).astype(np.float32)
+        with self._trying("the gate"):
+            self.front_end().whole(Audio(hiss, RATE, Channel("L16")))
         for name, detector in self.detectors.items():
-            try:
+            with self._trying(f"detector {name}"):
                 if not math.isfinite(detector.start()(hiss)):
                     raise ValueError("its score is not a number")
-            except Exception as error:  # ONNX Runtime's errors share no narrower base class.
-                raise InputError(f"detector {name} in {self._folder / MANIFEST} fails: {error}") from error
+        if self.speaker:
+            with self._trying("the speaker model"):
+                self.speaker(hiss[None])
+
+    @contextmanager
+    def _trying(self, model: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # ONNX Runtime's errors share no narrower base class.
+            raise InputError(f"{model} in {self._folder / MANIFEST} fails: {error}") from error
 
     def _load(self, name: str, entry: dict[str, Any], provider: str) -> dict[str, Any]:
         """The entry, with a loaded model in place of each file name."""

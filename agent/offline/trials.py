@@ -108,7 +108,8 @@ class Rig:
     cache_file: Path | None = None
 
     def bundle(self) -> Bundle:
-        return _loaded(self)[0]
+        """For what it says of itself. Only the workers need its models."""
+        return Bundle(self.models.bundle, warm=False)
 
     def open(self, path: Path, codec: str, tables: Tables) -> Leg:
         bundle, identity = _loaded(self)
@@ -119,7 +120,7 @@ class Rig:
 
     def _play(self, tables: Tables | None, trial: Trial) -> Result:
         audio = trial.audio()
-        looks = first_window(self.bundle(), audio)
+        looks = first_window(_loaded(self)[0], audio)
         if tables is None:
             return Result(trial, looks, [])
         leg, events = self.open(trial.clip.path, audio.channel.codec, tables), []

@@ -33,6 +33,22 @@ def test_the_default_models_are_small_and_convolve_in_integers():
         }
 
 
+def test_signed_weights_cannot_saturate_on_processors_without_vnni():
+    """Those add two products of a byte and a weight in 16 bits."""
+    peaks = [
+        np.abs(onnx.numpy_helper.to_array(weights).astype(int)).max()
+        for path in DEFAULT.glob("*.onnx")
+        for weights in onnx.load(path).graph.initializer
+        if weights.data_type == onnx.TensorProto.INT8
+    ]
+    assert 255 < 2 * 255 * max(peaks) < 2**15
+
+
+def test_a_bundle_that_is_not_warmed_loads_only_what_is_used(folder):
+    change(folder, lambda manifest: manifest.update(detectors={"mine": {"model": "manifest.json"}}))
+    assert Bundle(folder, warm=False).speaker(np.ones((1, 16_000), np.float32))[0].shape == (1, 192)
+
+
 def test_a_score_depends_on_the_prefix_and_not_on_the_steps_before(engine):
     speech = np.random.default_rng(0).normal(0, 0.08, 40_000).astype(np.float32)
     for detector in engine.bundle.detectors.values():
