@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from agent import stored
 from agent.cli import clips as options
 from agent.decide.tables import Tables, probability
 from agent.errors import InputError
@@ -48,8 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if args.out.exists() and not args.force:
         raise InputError(f"{args.out} exists, and may be in use: choose another name, or give --force")
-    if not args.out.parent.is_dir():
-        raise InputError(f"there is no folder {args.out.parent}")
+    stored.check_writable(args.out)
     rig = options.rig(args)
     tables = from_genuine_calls(args, rig) if args.clips.is_dir() else from_labelled_clips(args, rig)
     tables.save(args.out)
@@ -68,11 +68,12 @@ def from_genuine_calls(args: argparse.Namespace, rig: Rig) -> Tables:
         if file.error:
             print(f"ringtrue: left out {str(file.path)!r}: {file.error}", file=sys.stderr)
     legs = sorted(((peak, file.path) for file in heard for peak in file.peaks), reverse=True)
-    after = replace(before, spoof_threshold=site.threshold([peak for peak, _ in legs], rate))
-    needed = site.calls_needed(rate)
+    needed, threshold = site.calls_needed(rate), site.threshold([peak for peak, _ in legs], rate)
+    sure = len(legs) >= needed
+    after = replace(before, spoof_threshold=threshold if sure else max(threshold, before.spoof_threshold))
     print(f"{len(legs)} legs in {len(paths)} recordings had enough speech.")
     print(f"To be {site.CONFIDENCE:.0%} sure of at most {rate * 100:g}% false alarms takes {needed}", end="")
-    print("." if len(legs) >= needed else ", so this threshold meets the rate only on average.")
+    print("." if sure else ", so the threshold is not lowered, and meets the rate only on average.")
     for name, tables in (("Before", before), ("Now", after)):
         accused = sum(probability(peak) >= tables.spoof_threshold for peak, _ in legs)
         print(

@@ -5,6 +5,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+from agent import stored
 from agent.cli import clips as options
 from agent.decide.tables import Tables
 from agent.errors import InputError
@@ -25,9 +26,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    for out in filter(None, (args.json, args.html)):
-        if not out.parent.is_dir():
-            raise InputError(f"there is no folder {out.parent}")
+    if args.json:
+        stored.check_writable(args.json, ".json")
+    if args.html:
+        stored.check_writable(args.html, ".html", ".htm")
     if args.call_seconds is not None and not 1 <= args.call_seconds <= LONGEST_CALL_S:
         raise InputError(f"--call-seconds must be from 1 to {LONGEST_CALL_S}")
     clips, rig, routes = options.clips(args), options.rig(args), options.routes(args.channel or ["pcmu"])

@@ -92,6 +92,14 @@ MEASURES: dict[str, Callable[[Calls], float]] = {
 }
 
 
+def _cases(calls: Calls) -> dict[str, float]:
+    """How many calls each share is of. The EER is the mean of two shares."""
+    fakes = int(calls["spoof"].sum())
+    genuine = len(calls) - fakes
+    both = 4 * genuine * fakes / len(calls)
+    return {"eer": both, "accused": genuine, "caught": fakes, "cleared": fakes, "deferred": len(calls)}
+
+
 def figures(calls: Calls) -> dict[str, Figure | None]:
     """Each measure with its 95% interval, or None where these calls cannot give it."""
     rng = np.random.default_rng(0)
@@ -105,10 +113,9 @@ def figures(calls: Calls) -> dict[str, Figure | None]:
     for (name, measure), values in zip(MEASURES.items(), np.array(draws).T, strict=True):
         if not np.isnan(value := measure(calls)):
             low, high = np.nanquantile([value, *values], [0.025, 0.975])
-            if name in ("accused", "caught", "cleared"):
+            if count := _cases(calls).get(name):
                 # Resampling sees no doubt in 0 of n, so the interval is never narrower than the binomial one.
-                count = np.sum(calls["spoof"] == (name != "accused"))
-                hits = round(value * count)
+                hits = value * count
                 low = min(low, special.betaincinv(hits, count - hits + 1, 0.025) if hits else 0)
                 high = max(high, special.betaincinv(hits + 1, count - hits, 0.975) if hits < count else 1)
             found[name] = Figure(*(round(float(number), 4) for number in (value, low, high)))

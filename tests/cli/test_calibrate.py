@@ -46,18 +46,31 @@ def test_a_users_own_detector_is_calibrated_and_fused(clips, tmp_path, capsys):
 
 
 def test_genuine_calls_alone_set_the_spoof_threshold_and_the_drift_reference(clips, tmp_path, engine, capsys):
-    assert (
-        run("calibrate", clips.parent / "genuine", "--false-alarms", "20%", "--out", tmp_path / "t.json") == 0
-    )
+    words = "calibrate", clips.parent / "genuine", "--false-alarms", "30%", "--out", tmp_path / "t.json"
+    assert run(*words) == 0
     said = capsys.readouterr().out
-    assert "takes 14" in said
+    assert "takes 9." in said
     assert "of the calibration fakes" in said
     site = type(engine.tables).load(tmp_path / "t.json", engine.tables.models)
     assert [(t.slopes, t.offsets) for t in site.tables] == [
         (t.slopes, t.offsets) for t in engine.tables.tables
     ]
     assert site.tables[0].reference["bonafide_score"].count == 10
-    assert site.spoof_threshold != engine.tables.spoof_threshold
+    assert site.spoof_threshold < engine.tables.spoof_threshold
+
+
+def test_too_few_calls_to_be_sure_never_lower_the_threshold(clips, tmp_path, engine, capsys):
+    words = "calibrate", clips.parent / "genuine", "--false-alarms", "20%", "--out", tmp_path / "t.json"
+    assert run(*words) == 0
+    assert "takes 14, so the threshold is not lowered" in capsys.readouterr().out
+    assert json.loads((tmp_path / "t.json").read_text())["spoof_threshold"] == engine.tables.spoof_threshold
+
+
+@pytest.mark.parametrize("option", ["--json", "--html"])
+def test_evaluate_does_not_write_over_its_list(clips, option):
+    before = clips.read_text()
+    assert run("evaluate", clips, option, clips) == 1
+    assert clips.read_text() == before
 
 
 def test_existing_tables_are_not_overwritten(clips, tmp_path, capsys):
@@ -83,6 +96,7 @@ def test_evaluate_writes_figures_with_intervals_and_a_self_contained_page(clips,
     figures = report["overall"]["figures"]
     assert (report["overall"]["genuine"], report["overall"]["fakes"], figures["eer"]["value"]) == (10, 10, 0)
     assert figures["accused"] == {"value": 0, "low": 0, "high": 0.3085}  # Clopper and Pearson's, for 0 of 10.
+    assert figures["eer"]["high"] == 0.1684  # And for 0 of 20.
     assert report["sources"]["<i>genuine"]["figures"]["caught"] is None
     page = (tmp_path / "e.html").read_text()
     assert (page.count("<svg"), "<i>" in page, "http" in page) == (3, False, False)
