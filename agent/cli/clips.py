@@ -12,7 +12,7 @@ from agent.offline.trials import Rig
 AS_RECORDED = "recorded"
 
 
-def configure(parser: argparse.ArgumentParser, also: str, default_channels: str) -> None:
+def configure_list(parser: argparse.ArgumentParser, also: str = "") -> None:
     add = parser.add_argument
     add(
         "clips",
@@ -21,6 +21,11 @@ def configure(parser: argparse.ArgumentParser, also: str, default_channels: str)
     )
     add("--audio", type=Path, metavar="FOLDER", help="where the clips are (default: beside the list)")
     add("--where", action="append", default=[], metavar="COLUMN=VALUE", help="use only such rows")
+
+
+def configure(parser: argparse.ArgumentParser, also: str, default_channels: str) -> None:
+    configure_list(parser, also)
+    add = parser.add_argument
     add(
         "--channel",
         action="append",

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
+from agent.cli import clips as options
 from agent.detect.bundle import Bundle
 from agent.detect.window import Windows
 from agent.media.audio import RATE
 from agent.offline.channels import Route
-from agent.offline.cliplist import read_clips
 from agent.offline.metrics import equal_error_rate
 from agent.offline.parallel import on_every_core
 from agent.offline.sheets import Sheet
@@ -46,12 +46,10 @@ def scores(folder: Path, trial: Trial) -> dict[tuple[str, float], list[float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bundles", type=Path)
-    parser.add_argument("clips", type=Path)
-    parser.add_argument("--audio", type=Path)
-    parser.add_argument("--where", action="append", default=[])
+    options.configure_list(parser)
     parser.add_argument("--channel", type=Route.parse, help="by default, the clips are as recorded")
     args = parser.parse_args()
-    clips = read_clips(args.clips, args.audio, tuple(args.where))
+    clips = options.clips(args)
     results = on_every_core(partial(scores, args.bundles), [Trial((clip,), args.channel) for clip in clips])
     spoof = [clip.spoof for clip, result in zip(clips, results, strict=True) if result]
     rows = []

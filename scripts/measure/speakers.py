@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from agent.cli import clips as options
 from agent.decide.identity import MATCH
 from agent.decide.voiceprints import unit
 from agent.detect.bundle import DEFAULT, Bundle
 from agent.media.audio import RATE
 from agent.media.frontend import levelled
 from agent.offline.channels import Route
-from agent.offline.cliplist import read_clips
 from agent.offline.metrics import equal_error_rate
 from agent.offline.sheets import Sheet
 from agent.offline.trials import Trial
@@ -27,15 +27,13 @@ LEG_SECONDS = (1.75, 4.04)
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("clips", type=Path)
-    parser.add_argument("--audio", type=Path)
-    parser.add_argument("--where", action="append", default=[])
+    options.configure_list(parser)
     parser.add_argument("--bundle", type=Path, default=DEFAULT)
     parser.add_argument("--thresholds", type=float, nargs="+", default=[MATCH])
     args = parser.parse_args()
     bundle = Bundle(args.bundle)
     assert bundle.speaker
-    clips = [c for c in read_clips(args.clips, args.audio, (*args.where, "label=bonafide")) if c.speaker]
+    clips = [clip for clip in options.clips(args) if clip.speaker and not clip.spoof]
     heard = [(c.speaker, bundle.front_end().whole(Trial((c,), Route.parse("pcmu")).audio())) for c in clips]
     heard = [(name, speech) for name, speech in heard if len(speech) >= RATE]
     names = np.array([name for name, _ in heard])
