@@ -124,6 +124,8 @@ def _on_spare_ports(config: Config) -> Config:
 class _Nobody:
     """The consumer for a source that is stopped before it starts."""
 
+    resting = False
+
     def open(self, info: LegInfo) -> NoReturn:
         raise InputError("a call came in during the check")
 

@@ -50,6 +50,10 @@ class Intake:
         self._counted_since = clock()
         self._reports = 0
 
+    @property
+    def resting(self) -> bool:
+        return self._pool.resting
+
     def open(self, info: LegInfo) -> OpenLeg:
         details = {key: text[:TEXT_LIMIT] for key, text in info.details.items() if text}
         if not self._filter.admits(details):

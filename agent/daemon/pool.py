@@ -136,6 +136,12 @@ class Pool:
     def legs(self) -> int:
         return len(self._legs)
 
+    @property
+    def resting(self) -> bool:
+        """Whether no leg is listening or at work."""
+        with self.lock:
+            return not (self._waiting or self._running) and all(leg.resting for leg in self._legs)
+
     def wait_s(self) -> float:
         with self.lock:
             now = time.monotonic()

@@ -20,6 +20,7 @@ from agent.daemon.systemd import notify
 from agent.daemon.web import WebServer
 from agent.decide.drift import DriftMonitor
 from agent.decide.tables import Tables
+from agent.detect.runtime import release_memory
 from agent.engine import Engine, load_identity
 from agent.events.publisher import Publisher
 from agent.events.spool import DiskSpool, Spool
@@ -55,6 +56,7 @@ class Service:
         self.failed = False
         self._stop = stop
         self._stuck: list[str] = []
+        self._tidied_at_busy_s = 0.0
         spool = stack.enter_context(
             closing(DiskSpool(config.events.spool) if config.events.spool else Spool())
         )
@@ -89,6 +91,9 @@ class Service:
     def tick(self) -> None:
         self._pool.check_media()
         self._intake.summarise()
+        if self._pool.busy_s > self._tidied_at_busy_s and self._pool.resting:
+            self._tidied_at_busy_s = self._pool.busy_s
+            release_memory()
         stuck = self._health.stuck()
         if not stuck:
             notify("WATCHDOG=1")

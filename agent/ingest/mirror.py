@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent.errors import InputError
-from agent.ingest.capture.calls import TICK_S, CallTracker
+from agent.ingest.capture.calls import CallTracker
 from agent.ingest.capture.files import Frame
 from agent.ingest.capture.ring import Ring
+from agent.ingest.intervals import READ_S, RESTING_READ_S
 from agent.ingest.source import Consumer
 
 DROP_REPORT_S = 10
+MANY_FRAMES = 2000
+"""With more than this at a reading, a long pause could let the ring fill."""
 
 
 @dataclass(frozen=True)
@@ -41,13 +44,14 @@ class MirrorSource:
 
     def run(self, consumer: Consumer, stop: threading.Event) -> None:
         tracker = CallTracker(consumer, f"mirror-{uuid.uuid4().hex[:8]}", {"source": "mirror"})
-        report_s = time.monotonic() + DROP_REPORT_S
+        pause_s, report_s = 0.0, time.monotonic() + DROP_REPORT_S
         try:
-            while not stop.is_set():
-                frames, now_s = self._read(consumer), time.monotonic()
+            while not stop.wait(pause_s):
+                now_s = time.monotonic()
                 tracker.advance(now_s)
-                for data in frames:
+                for data in (frames := self._read(consumer)):
                     tracker.feed(Frame(now_s, self._ring.link, data))
+                pause_s = _pause_s(consumer, len(frames)) - (time.monotonic() - now_s)
                 if now_s > report_s:
                     report_s = now_s + DROP_REPORT_S
                     self._report_drops(consumer)
@@ -58,7 +62,7 @@ class MirrorSource:
 
     def _read(self, consumer: Consumer) -> list[bytes]:
         try:
-            return self._ring.read(TICK_S)
+            return self._ring.read()
         except OSError as error:
             self._warn(consumer, str(error.strerror))
             return []
@@ -70,3 +74,7 @@ class MirrorSource:
     def _warn(self, consumer: Consumer, detail: str, **fields: int) -> None:
         about = {"source": "mirror", "interface": self._interface}
         consumer.report({"event": "capture_fault", **about, "detail": detail, **fields})
+
+
+def _pause_s(consumer: Consumer, frames: int) -> float:
+    return RESTING_READ_S if consumer.resting and frames < MANY_FRAMES else READ_S

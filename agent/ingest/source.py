@@ -32,6 +32,10 @@ class OpenLeg(Protocol):
 
 
 class Consumer(Protocol):
+    @property
+    def resting(self) -> bool:
+        """Whether every leg rests, so that a source may read less often."""
+
     def open(self, info: LegInfo) -> OpenLeg:
         """Start a leg. `info.leg` is unique, and `info.details` has the source and, where they are known,
         caller, callee, direction (`caller` or `callee`: who speaks) and peer.

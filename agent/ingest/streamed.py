@@ -7,15 +7,16 @@ import numpy as np
 from agent.errors import InputError
 from agent.ingest.announcement import parse_rate
 from agent.ingest.pcm import CHANNEL, PcmFeed
-from agent.ingest.source import Consumer, new_leg_id
+from agent.ingest.source import Consumer, OpenLeg, new_leg_id
 from agent.leg import LegInfo
 from agent.media.audio import Audio, Channel
 from agent.media.codecs import open_decoder
-from agent.media.codecs.base import to_samples
+from agent.media.codecs.base import Decoder, to_samples
 from agent.media.formats import Format
 
 CODED = {"ulaw": "PCMU", "alaw": "PCMA", "g722": "G722"}
 """Asterisk's names for the codecs that are taken besides PCM."""
+CODED_BPS = 64_000
 LINEAR = {
     f"slin{rate // 1000}": rate for rate in (8000, 12000, 16000, 24000, 32000, 44100, 48000, 96000, 192000)
 }
@@ -79,10 +80,7 @@ class StreamedCall:
         if facts.get("channels", "1") not in (("1",) if name in CODED else ("1", "2")):
             raise InputError(f"{facts['channels']} channels of {name} are not supported")
         if name in CODED:
-            decoder, channel = open_decoder(Format(CODED[name])), Channel(CODED[name], 64_000)
-            self._play = lambda data: self._legs[0].feed(
-                Audio(to_samples(decoder.decode(data).pcm), decoder.rate, channel)
-            )
+            self._play = CodedFeed(self._legs[0], Format(CODED[name])).feed
         elif name not in LINEAR and name not in PCM_NAMES:
             raise InputError(
                 f"the format {name!r} is not supported: have the PBX send slin, ulaw, alaw or g722"
@@ -105,6 +103,24 @@ class StreamedCall:
     def _abandon(self, detail: str) -> None:
         for leg in self._legs:
             leg.abandon("codec", detail=detail)
+
+
+class CodedFeed:
+    """Decodes one leg's audio, except while the leg rests."""
+
+    def __init__(self, leg: OpenLeg, form: Format) -> None:
+        self._leg = leg
+        self._form = form
+        self._channel = Channel(form.name, CODED_BPS)
+        self._decoder: Decoder | None = open_decoder(form)
+
+    def feed(self, data: bytes) -> None:
+        if self._leg.resting:
+            self._decoder = None  # It would remember audio that the next does not follow.
+            self._leg.skip(8 * len(data) / CODED_BPS)
+        else:
+            self._decoder = decoder = self._decoder or open_decoder(self._form)
+            self._leg.feed(Audio(to_samples(decoder.decode(data).pcm), decoder.rate, self._channel))
 
 
 class Pace:

@@ -1,6 +1,7 @@
 """The server behind the sources that get one TCP connection for each call."""
 
 import logging
+import select
 import selectors
 import socket
 import threading
@@ -11,11 +12,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from agent.errors import InputError
+from agent.ingest.intervals import READ_S, RESTING_READ_S
 from agent.ingest.listener import ListenerSettings
 from agent.ingest.source import Consumer
 
-TICK_S = 0.08
-"""Reading four packets at a time costs about a quarter as much as waking for each."""
 READ_BYTES = 1 << 18
 MAX_CONNECTIONS = 900
 GREETING_S = 30.0
@@ -75,7 +75,11 @@ class TcpSource:
 
     def run(self, consumer: Consumer, stop: threading.Event) -> None:
         with self._server, self._selector:
-            while not stop.wait(TICK_S):
+            while not stop.wait(READ_S):
+                if consumer.resting and all(each.session.greeted for each in self._connections.values()):
+                    select.select(
+                        [self._server], [], [], RESTING_READ_S - READ_S
+                    )  # A new call cuts it short.
                 self._accept(consumer)
                 readable = {key.fd for key, _ in self._selector.select(0)}
                 for number, connection in list(self._connections.items()):

@@ -21,6 +21,8 @@ _Step = Callable[[], list[Event] | None]
 class Backlog:
     """The consumer of one file. Unlike the daemon's, it makes the reader wait rather than drop audio."""
 
+    resting = False
+
     def __init__(self, engine: Engine, workers: Executor, cancelled: threading.Event) -> None:
         self._engine, self._workers, self._cancelled = engine, workers, cancelled
         self._changed = threading.Condition()

@@ -85,7 +85,7 @@ def test_the_ring_is_used_round_and_round(isolated, monkeypatch):
     tap, frames = isolated(ring.Ring, "tap"), talk()
     for frame in frames[:10]:
         isolated(mirror_out, [frame])
-        wait_for(lambda frame=frame: ethernet(frame) in tap.read(1))
+        wait_for(lambda frame=frame: ethernet(frame) in tap.read())
     tap.close()
 
 

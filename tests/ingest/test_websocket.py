@@ -139,3 +139,13 @@ def test_any_messages_leave_every_leg_ended_once(reads):
                 session.output(now)
     session.close()
     assert [len(leg.ends) for leg in recorder.legs] in ([1], [1, 1])
+
+
+def test_coded_audio_is_counted_but_not_decoded_while_its_leg_rests():
+    recorder, data = Recorder(), MU_LAW.compress(SPEECH)
+    call = StreamedCall(recorder, "peer", {"format": "ulaw"})
+    (leg,) = recorder.legs
+    for leg.resting in (True, False):
+        call.feed([data], 0)
+    assert leg.skipped_s == 2
+    assert np.array_equal(leg.pcm, SPEECH)

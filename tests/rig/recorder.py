@@ -45,6 +45,10 @@ class Recorder:
         self.legs = []
         self.events = []
 
+    @property
+    def resting(self):
+        return bool(self.legs) and all(leg.resting for leg in self.legs)
+
     def open(self, info):
         self.legs.append(RecordedLeg(info))
         return self.legs[-1]

@@ -33,7 +33,7 @@ ARPHRD_ETHER = 1
 ARPHRD_LOOPBACK = 772
 
 _STATUS_OFFSET = 8
-_BLOCK_HEADER = struct.Struct("8xIII")  # The status, the number of frames, and where the first lies.
+_BLOCK_HEADER = struct.Struct("12xII")  # The number of frames, and where the first lies.
 _FRAME_HEADER = struct.Struct("I8xI8xH")  # The step to the next, the length, and where the link header lies.
 
 
@@ -57,24 +57,25 @@ class Ring:
         self._poll = select.poll()
         self._poll.register(self._socket, select.POLLIN)
 
-    def read(self, timeout_s: float) -> list[bytes]:
-        """The next block's frames. Raises OSError when the link goes down, and resumes when it is back."""
-        events = dict(self._poll.poll(1000 * timeout_s)).get(self._socket.fileno(), 0)
-        if events & select.POLLERR:
-            number = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+    def read(self) -> list[bytes]:
+        """The frames that have come. Raises OSError when the link goes down, and resumes when it is back."""
+        if number := self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(number, os.strerror(number))
-        start = self._block * BLOCK_BYTES
-        status, count, offset = _BLOCK_HEADER.unpack_from(self._memory, start)
-        if not (events and status & TP_STATUS_USER):
-            return []
-        frames, at = [], start + offset
-        for _ in range(count):
-            step, length, link_offset = _FRAME_HEADER.unpack_from(self._memory, at)
-            frames.append(self._memory[at + link_offset : at + link_offset + length])
-            at += step
-        with memoryview(self._memory) as view:  # One store, since the kernel may refill the block at once.
-            view.cast("I")[(start + _STATUS_OFFSET) // 4] = 0
-        self._block = (self._block + 1) % BLOCKS
+        frames = []
+        with memoryview(self._memory) as view, view.cast("I") as words:
+            for _ in range(BLOCKS):
+                start = self._block * BLOCK_BYTES
+                if not words[(start + _STATUS_OFFSET) // 4] & TP_STATUS_USER:
+                    break
+                self._poll.poll(0)  # It takes the kernel's lock, so that the frames are in view on any CPU.
+                count, offset = _BLOCK_HEADER.unpack_from(self._memory, start)
+                at = start + offset
+                for _ in range(count):
+                    step, length, link_offset = _FRAME_HEADER.unpack_from(self._memory, at)
+                    frames.append(self._memory[at + link_offset : at + link_offset + length])
+                    at += step
+                words[(start + _STATUS_OFFSET) // 4] = 0  # One store, since the kernel may refill it at once.
+                self._block = (self._block + 1) % BLOCKS
         return frames
 
     def dropped(self) -> int:

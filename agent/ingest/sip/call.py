@@ -4,7 +4,7 @@ import functools
 import logging
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from typing import Any, ParamSpec
 
@@ -14,7 +14,7 @@ from agent.errors import InputError
 from agent.ingest import sdp, sipmessage
 from agent.ingest.sip import native
 from agent.ingest.sip.identity import Identity
-from agent.ingest.sip.messages import Closed, Opened, Send
+from agent.ingest.sip.messages import Closed, Key, Opened, Send
 from agent.ingest.sip.stream import Stream
 from agent.media.formats import STATIC_FORMATS
 
@@ -80,10 +80,14 @@ class Call(pj.Call):
             self._send(Closed((self._serial, index)))
         self._streams, self._legs = {}, {}
 
+    @property
+    def resting(self) -> bool:
+        return all(stream.resting for stream in self._streams.values())
+
     @callback
-    def tick(self, probe_s: float) -> None:
+    def tick(self, probe_s: float, resting: Container[Key]) -> None:
         for index in self._streams.keys() & self._legs.keys():
-            self._streams[index].collect()
+            self._streams[index].tick(rest=(self._serial, index) in resting)
         heard = max([self._probed, *(stream.heard for stream in self._streams.values())])
         gone, self._peer_is_gone = self._peer_is_gone, False
         if gone and heard == self._probed:  # Media since the probe outweighs its failure.
@@ -188,6 +192,7 @@ class Call(pj.Call):
                 del self._legs[index]
             if index not in self._legs:
                 self._open(index, stream.codec)
+                stream.begin_leg()
 
     def _unserved(self) -> list[tuple[int, sdp.Media]]:
         """The offered audio streams that have no leg."""

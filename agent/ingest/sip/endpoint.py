@@ -8,6 +8,7 @@ import pjsua2 as pj
 from agent.errors import InputError
 from agent.ingest.listener import Address
 from agent.ingest.sip import native
+from agent.ingest.sip.media import BRIDGE_FRAME_MS, BRIDGE_RATE
 from agent.ingest.sip.settings import SipSettings, TlsSettings
 from agent.media.formats import registered_name
 
@@ -30,7 +31,6 @@ def start(library: Any, account: Any, settings: SipSettings) -> dict[str, Any]:
         _listen(library, settings)
         library.libStart()
         codecs = _plain_decoders(library)
-        library.audDevManager().setNullDev()
         account.create(_account_config(settings, native_siprec), True)
     except pj.Error as error:
         raise InputError(f"PJSIP cannot start: {error.info()}") from None
@@ -62,12 +62,9 @@ def _library_config(settings: SipSettings) -> Any:
     agent.userAgent = "Ringtrue"
     agent.natTypeInSdp = 0
     media = config.medConfig
-    media.threadCnt, media.hasIoqueue = 0, False
-    media.clockRate, media.quality, media.ecTailLen = (
-        8000,
-        1,
-        0,
-    )  # The bridge carries only the silence we send.
+    media.hasIoqueue = True  # So that waiting for signalling does not wake for RTP.
+    media.clockRate, media.audioFramePtime = BRIDGE_RATE, BRIDGE_FRAME_MS
+    media.quality, media.ecTailLen = 1, 0  # The bridge carries only the silence that we send.
     media.maxMediaPorts = 4 * settings.max_calls + 16
     media.sndAutoCloseTime = -1
     media.noVad = True

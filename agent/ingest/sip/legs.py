@@ -7,14 +7,25 @@ import numpy as np
 
 from agent.errors import InputError
 from agent.ingest.capture.stream import RtpStream
-from agent.ingest.sip.messages import Closed, Declined, Decoded, Key, Message, Notice, Opened, Packets
+from agent.ingest.sip.messages import (
+    Closed,
+    Declined,
+    Decoded,
+    Diverted,
+    Key,
+    Message,
+    Notice,
+    Opened,
+    Packets,
+    Skipped,
+)
 from agent.ingest.source import Consumer, OpenLeg, new_leg_id
 from agent.leg import LegInfo
 from agent.media import rtp
 from agent.media.audio import Audio, Channel
 from agent.media.codecs.base import to_samples
 
-PAUSE_TICKS = 3
+PAUSE_TICKS = 6
 """After this many ticks with no packet, what is held back for reordering is let go."""
 
 
@@ -33,9 +44,18 @@ class SipLeg:
             samples = to_samples(np.frombuffer(decoded.pcm, np.int16))
             self._leg.feed(Audio(samples, decoded.rate, Channel(decoded.codec, decoded.bitrate_bps)))
 
+    def take_count(self, skipped: Skipped) -> None:
+        self._end_receiver()
+        self.end(packets=skipped.packets, lost=skipped.lost)
+        self._leg.skip(skipped.seconds)
+
+    def divert(self, diverted: Diverted) -> None:
+        self._end_receiver()
+        self._receiver = RtpStream(self, diverted.formats)
+
     def take_packets(self, diverted: Packets) -> None:
-        self._receiver = self._receiver or RtpStream(self, diverted.formats)
-        self._receiver.formats, self._idle_ticks = diverted.formats, 0
+        assert self._receiver
+        self._idle_ticks = 0
         for data in diverted.packets:
             try:
                 packet = rtp.parse(data)
@@ -89,6 +109,10 @@ class Legs:
             match message:
                 case Decoded():
                     self._legs[message.key].take_audio(message)
+                case Skipped():
+                    self._legs[message.key].take_count(message)
+                case Diverted():
+                    self._legs[message.key].divert(message)
                 case Packets():
                     self._legs[message.key].take_packets(message)
                 case Opened():
@@ -101,6 +125,9 @@ class Legs:
                     declined.end()
                 case Notice():
                     self._consumer.report(message.event)
+
+    def resting(self) -> frozenset[Key]:
+        return frozenset(key for key, leg in self._legs.items() if leg.resting)
 
     def abandon_all(self) -> None:
         """The worker has gone, and its calls with it."""

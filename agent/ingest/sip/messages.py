@@ -1,4 +1,7 @@
-"""What a worker tells the daemon. It sends a list of these at every tick, which is also its sign of life."""
+"""What a worker tells the daemon. It sends a list of these at every tick, which is also its sign of life.
+
+The daemon sends the settings, then the keys of the legs that rest whenever those change, and None to stop.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -42,11 +45,26 @@ class Decoded(NamedTuple):
     lost: int
 
 
+class Skipped(NamedTuple):
+    """Packets that PJSIP only counted, since the leg rests."""
+
+    key: Key
+    seconds: float
+    packets: int
+    lost: int
+
+
+class Diverted(NamedTuple):
+    """From now on the leg's audio comes as `Packets`."""
+
+    key: Key
+    formats: dict[int, Format]
+
+
 class Packets(NamedTuple):
     """RTP that PJSIP has decrypted but not decoded."""
 
     key: Key
-    formats: dict[int, Format]
     packets: list[bytes]
 
 
@@ -63,5 +81,5 @@ class Closed(NamedTuple):
     key: Key
 
 
-Message = Ready | Failed | Notice | Opened | Decoded | Packets | Declined | Closed
+Message = Ready | Failed | Notice | Opened | Decoded | Skipped | Diverted | Packets | Declined | Closed
 Send = Callable[[Message], None]

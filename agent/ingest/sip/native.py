@@ -10,6 +10,7 @@ from typing import Any
 
 SUPPORTED_HEADER = 36  # PJSIP_H_SUPPORTED
 AUDIO = 1  # PJMEDIA_FRAME_TYPE_AUDIO, and PJMEDIA_TYPE_AUDIO
+ENCODING, DECODING = 1, 2  # pjmedia_dir
 MAX_SDP_BYTES = 65536
 MAX_FRAME_BYTES = 2 * 2 * 48 * 120
 
@@ -64,6 +65,9 @@ def library() -> ctypes.CDLL:
     for name in (
         "pj_log_get_log_func",
         "pjsua_get_pjsip_endpt",
+        "pjsua_get_pjmedia_endpt",
+        "pjmedia_endpt_get_ioqueue",
+        "pjsua_set_no_snd_dev",
         "pjsip_endpt_get_tpmgr",
         "pjsip_rx_data_get_info",
         "pjsip_multipart_parse",
@@ -147,20 +151,29 @@ def sdp_text(session: int) -> bytes:
 
 
 class Port:
-    """A stream's own media port, which gives decoded audio at the codec's rate, ahead of any resampler."""
+    """A media port. A stream's own gives decoded audio at the codec's rate, ahead of any resampler."""
 
-    def __init__(self, pointer: int) -> None:
+    def __init__(self, pointer: int, frame_bytes: int = MAX_FRAME_BYTES) -> None:
         self._pointer = c_void_p(pointer)
-        self._buffer = ctypes.create_string_buffer(MAX_FRAME_BYTES)
+        self._buffer = ctypes.create_string_buffer(frame_bytes)
         self._frame = _Frame(buf=ctypes.addressof(self._buffer))
         self._get_frame = library().pjmedia_port_get_frame
 
     def read(self) -> bytes:
         """The next frame, as 16-bit PCM. Empty while the stream is paused."""
         frame = self._frame
-        frame.size = MAX_FRAME_BYTES
+        frame.size = len(self._buffer)
         self._get_frame(self._pointer, byref(frame))
         return ctypes.string_at(self._buffer, frame.size) if frame.type == AUDIO else b""
+
+
+def pause(stream: int, directions: int) -> None:
+    """PJSIP goes on counting the stream's packets, and its RTCP and timestamps stay right."""
+    library().pjmedia_stream_pause(c_void_p(stream), directions)
+
+
+def resume(stream: int, directions: int) -> None:
+    library().pjmedia_stream_resume(c_void_p(stream), directions)
 
 
 class _Dropped(ctypes.Structure):  # pjsip_tp_dropped_data

@@ -14,7 +14,8 @@ class SocketBudget:
         self._granted = 0
         self._history = deque([(time.monotonic(), _open_files(), 0)])
 
-    def tick(self) -> None:
+    def count(self) -> None:
+        """To be called whenever sockets may have been opened or closed."""
         now = time.monotonic()
         self._history.append((now, _open_files(), self._granted))
         while len(self._history) > 1 and self._history[1][0] < now - KEPT_S:
@@ -22,6 +23,7 @@ class SocketBudget:
 
     def grant(self, sockets: int) -> bool:
         """Whether there is room, even if all that were lately open or granted still hold a place."""
+        self.count()
         taken = max(files + self._granted - granted for _, files, granted in self._history)
         if taken + sockets > self._limit:
             return False

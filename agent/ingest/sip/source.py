@@ -14,7 +14,7 @@ from typing import Any
 
 from agent.errors import InputError
 from agent.ingest.sip.legs import Legs
-from agent.ingest.sip.messages import Failed, Message, Ready
+from agent.ingest.sip.messages import Failed, Key, Message, Ready
 from agent.ingest.sip.settings import SipSettings
 from agent.ingest.source import Consumer
 
@@ -43,7 +43,10 @@ class Worker:
             self.process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=2, pass_fds=[number], cwd="/"
             )
-        self._connection: Connection[SipSettings | None, list[Message]] = Connection(ours.detach())
+        self._resting: frozenset[Key] = frozenset()
+        self._connection: Connection[SipSettings | frozenset[Key] | None, list[Message]] = Connection(
+            ours.detach()
+        )
         try:
             self._connection.send(settings)
             match self.receive(START_S):
@@ -62,6 +65,13 @@ class Worker:
         except (EOFError, OSError):
             raise WorkerLost(f"a PJSIP worker ended with status {self.process.wait()}") from None
         raise WorkerLost(f"a PJSIP worker was stuck for {timeout_s:.0f} s")
+
+    def rest(self, keys: frozenset[Key]) -> None:
+        """Have it leave these legs undecoded, and no others."""
+        if keys != self._resting:
+            self._resting = keys
+            with suppress(OSError):  # The next `receive` tells how it ended.
+                self._connection.send(keys)
 
     def stop(self) -> Iterator[list[Message]]:
         """Have it hang up its calls, and give its last messages."""
@@ -133,6 +143,7 @@ def _serve(worker: Worker, legs: Legs, stop: threading.Event) -> None:
     try:
         while not stop.is_set():
             legs.handle(worker.receive(SILENCE_S))
+            worker.rest(legs.resting())
         for messages in worker.stop():
             legs.handle(messages)
     finally:

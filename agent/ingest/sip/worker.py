@@ -7,7 +7,6 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from functools import cached_property
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -15,16 +14,17 @@ import pjsua2 as pj
 
 from agent.errors import InputError
 from agent.ingest import sipmessage
+from agent.ingest.intervals import READ_S, RESTING_READ_S
 from agent.ingest.sip import endpoint, native
 from agent.ingest.sip.call import Call, as_bytes, callback
 from agent.ingest.sip.identity import Identity
-from agent.ingest.sip.messages import Failed, Message, Notice, Ready
+from agent.ingest.sip.media import Media
+from agent.ingest.sip.messages import Closed, Failed, Key, Message, Notice, Ready
 from agent.ingest.sip.screen import Screen
 from agent.ingest.sip.settings import SipSettings
 from agent.ingest.sip.sockets import SocketBudget
 from agent.ingest.sipmessage import Party
 
-TICK_S = 0.08
 REASONS = {403: "not_allowed", 486: "call_limit", 488: "codec", 503: "call_limit"}
 
 
@@ -36,13 +36,21 @@ class Switchboard:
         self._serials = itertools.count()
         self._calls: list[Call] = []
         self.messages: list[Message] = []
+        self.resting: frozenset[Key] = frozenset()
 
-    @cached_property
-    def _sockets(self) -> SocketBudget:
-        return SocketBudget(native.socket_limit())  # PJSIP must have started.
+    def start(self) -> None:
+        """Once PJSIP has."""
+        self._media = Media()
+        self._sockets = SocketBudget(native.socket_limit())
+        self._hooks = Screen(self.refusal), native.on_dropped(self.dropped)  # PJSIP points into these.
+
+    @property
+    def tick_s(self) -> float:
+        return RESTING_READ_S if not self.messages and all(call.resting for call in self._calls) else READ_S
 
     def refusal(self, text: bytes, peer: str) -> int | None:
         """The status with which a request is turned away before PJSIP acts on it, if it is."""
+        self._media.receive()  # A BYE must not overtake the last of the audio.
         status = None if self._settings.allows(peer) else 403
         with suppress(InputError):
             request = sipmessage.parse(text)
@@ -73,11 +81,20 @@ class Switchboard:
             error = f"an INVITE is malformed, or over PJSIP's size limit: {len(data)} bytes were read"
             self.messages.append(Notice({"event": "source_error", "source": "sip", "error": error}))
 
+    def signalled(self) -> None:
+        """PJSIP has dealt with a message, a connection or a timer."""
+        self._media.send()
+        self._sockets.count()
+
     def tick(self) -> None:
-        self._sockets.tick()
+        if self._calls:
+            self._media.receive()
+            self._media.send()
+        # A key that has just passed to another speaker was the last one's when the daemon sent it.
+        self.resting -= {message.key for message in self.messages if isinstance(message, Closed)}
         for call in self._calls:
             if not call.over:
-                call.tick(self._settings.probe_s)
+                call.tick(self._settings.probe_s, self.resting)
         # Destroying a call hangs up whichever has its number now, so it waits until none has.
         self._calls = [call for call in self._calls if not call.over or call.isActive()]
 
@@ -124,20 +141,26 @@ class Endpoint(pj.Endpoint):
             self._switchboard.rejected(rejected.callId, rejected.rdata, rejected.statusCode)
 
 
-def serve(
-    daemon: "Connection[list[Message], SipSettings]", library: Endpoint, switchboard: Switchboard
-) -> None:
+def serve(daemon: "Connection[list[Message], Any]", library: Endpoint, switchboard: Switchboard) -> None:
     def flush() -> None:
         daemon.send(switchboard.messages)
         switchboard.messages.clear()
 
-    with suppress(OSError):  # The daemon has gone.
-        while not daemon.poll():
-            due = time.monotonic() + TICK_S
-            while (left_s := due - time.monotonic()) > 0:
-                library.libHandleEvents(int(left_s * 1000) + 1)
+    with suppress(OSError, EOFError):  # The daemon has gone.
+        while True:
+            began = time.monotonic()
+            while (left_s := began + switchboard.tick_s - time.monotonic()) > 0:
+                if library.libHandleEvents(int(left_s * 1000) + 1):
+                    switchboard.signalled()
+            orders = []
+            while daemon.poll():
+                orders.append(daemon.recv())
+            if None in orders:
+                break
+            switchboard.resting = orders[-1] if orders else switchboard.resting
             switchboard.tick()
             flush()
+    switchboard.tick()
     switchboard.hang_up()
     with suppress(OSError):
         flush()
@@ -156,10 +179,7 @@ def main() -> None:
     except InputError as error:
         daemon.send([Failed(str(error))])
     else:
-        _hooks = (
-            Screen(switchboard.refusal),
-            native.on_dropped(switchboard.dropped),
-        )  # PJSIP holds pointers into these.
+        switchboard.start()
         daemon.send([Ready(build)])
         serve(daemon, library, switchboard)
     os._exit(0)  # PJSIP's own shutdown waits for peers, and aborts if objects go in the wrong order.

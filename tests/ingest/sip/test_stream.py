@@ -1,5 +1,6 @@
 """RTP through a real PJSIP, as irregular as peers send it."""
 
+import itertools
 import random
 
 import numpy as np
@@ -9,6 +10,7 @@ from agent.demo.phone import rtp
 from agent.media.codecs import g722
 from agent.media.codecs.base import split
 from agent.media.codecs.g711 import A_LAW, MU_LAW
+from agent.media.rtp import parse
 from tests.rig import speech, wait_for
 from tests.rig.recording_client import Client, packets
 
@@ -118,3 +120,52 @@ def test_a_peer_that_waits_to_hear_something_is_sent_silence(agent):
         client.send(packets(FIRST))
         wait_for(lambda: len(agent.legs[-1].pcm) == len(FIRST))
         client.request("BYE")
+
+
+@pytest.mark.parametrize("doubled", [0, 1], ids=["regular", "diverted"])
+def test_a_resting_leg_is_counted_but_not_decoded_and_is_heard_again_after(agent, doubled):
+    stream = iter(packets(np.tile(FIRST, 100)))
+    with Client(agent.address) as client:
+
+        def talk():
+            client.send(list(itertools.islice(stream, 25)))
+            return True
+
+        client.invite()
+        client.send([next(stream)] * (1 + doubled))
+        talk()
+        leg = wait_for(lambda: [leg for leg in agent.legs if leg.info.call_id == client.call_id])[0]
+        leg.resting = True
+        wait_for(lambda: talk() and leg.skipped_s > 1)
+        heard_s, leg.resting = leg.seconds, False
+        wait_for(lambda: talk() and leg.seconds > heard_s + 1)
+        client.request("BYE")
+    agent.ended(client.call_id)
+    sent = parse(next(stream)).sequence - 1000
+    assert leg.ends[0]["lost"] == 0
+    assert leg.ends[0]["packets"] == pytest.approx(sent, abs=doubled)
+    assert leg.seconds + leg.skipped_s == pytest.approx(sent / 50, abs=0.03)
+    assert np.array_equal(leg.pcm[-TAIL:], np.tile(FIRST, 100)[: 160 * sent][-TAIL:])
+    assert leg.audio[-1].channel.bitrate_bps == pytest.approx(64000)
+
+
+def test_a_resting_leg_still_sends_some_silence_with_the_right_timestamps(agent):
+    with Client(agent.address) as client:
+        client.invite(direction="sendrecv")
+        client.send(packets(FIRST[:1600]))
+        wait_for(lambda: [leg for leg in agent.legs if leg.info.call_id == client.call_id])[0].resting = True
+        silence = (parse(client.media[0].recv(2000)) for _ in range(3000))
+        steps = (
+            (later.timestamp - earlier.timestamp) % 2**32 for earlier, later in itertools.pairwise(silence)
+        )
+        assert any(step > 8000 for step in steps)
+        client.request("BYE")
+
+
+def test_a_bye_does_not_overtake_the_last_packets(agent):
+    with Client(agent.address) as client:
+        client.invite()
+        for packet in packets(FIRST[:3200]):
+            client.media[0].sendto(packet, (client.host, client.answer[0].port))
+        client.request("BYE")
+    assert np.array_equal(agent.ended(client.call_id)[0].pcm, FIRST[:3200])
