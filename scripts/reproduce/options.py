@@ -2,11 +2,12 @@
 
 import argparse
 import logging
+import math
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from agent.detect.bundle import MANIFEST
-from agent.errors import InputError
+from agent.errors import InputError, explained
 from agent.offline.cliplist import Clip, read_clips
 from agent.offline.sheets import Sheet
 from scripts.reproduce.scoring import Judge, sample
@@ -75,11 +76,11 @@ def percent(share: float) -> str:
 
 def figure(value: float, form: str) -> str:
     """A dash stands for what these clips cannot give."""
-    return format(value, form) if value == value else "-"
+    return "-" if math.isnan(value) else format(value, form)
 
 
 def show(reproduce: Callable[[argparse.Namespace], Iterable[Sheet]], args: argparse.Namespace) -> None:
     try:
         print("\n\n".join(sheet.text() for sheet in reproduce(args)))
     except (InputError, OSError) as error:
-        raise SystemExit(str(error)) from None
+        raise SystemExit(explained(error)) from None

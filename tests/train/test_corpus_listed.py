@@ -123,6 +123,15 @@ def test_an_unknown_stage_is_refused_before_any_work(tmp_path, capsys):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("stage", ["halves", "copy_world"])
+def test_a_stage_is_refused_until_those_that_it_draws_on_are_built(corpus, capsys, stage):
+    corpus.publish("sources", ["path"], [])
+    with pytest.raises(SystemExit):
+        main([str(corpus.root), "--no-clone", stage])
+    assert "first build the stages further debian" in capsys.readouterr().err
+    assert not corpus.has("report")
+
+
 def test_librispeech_speakers_have_the_names_that_demo_pages_give_them():
     assert listed.speaker_id({"source": "librispeech", "speaker": "1221"}) == "libri_1221"
     assert listed.speaker_id({"source": "e1tts", "speaker": "libri_1221"}) == "libri_1221"

@@ -3,8 +3,9 @@
 import argparse
 import logging
 from pathlib import Path
+from subprocess import CalledProcessError
 
-from agent.errors import InputError
+from agent.errors import InputError, explained
 
 from .clones import Clones
 from .debian import Packages
@@ -37,8 +38,8 @@ def main(arguments: list[str] | None = None) -> None:
         logging.info("stage %s", name)
         try:
             STAGES[name](site)
-        except InputError as error:
-            parser.exit(1, f"stage {name}: {error}\n")
+        except (InputError, OSError, CalledProcessError) as error:
+            parser.exit(1, f"stage {name}: {explained(error)}\n")
 
 
 if __name__ == "__main__":

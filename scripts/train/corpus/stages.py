@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from agent.errors import InputError
+
 from . import copies, debian, halves, listed, tts
 from .clones import Clones
 from .store import Corpus, Row, read_table
@@ -29,7 +31,9 @@ class Site:
     packages: debian.Packages
 
     def recorded(self) -> list[Row]:
-        """Every clip that was not made here."""
+        """Every clip that was not made here. With only some of them, other clips would be chosen."""
+        if missing := [name for name in RECORDED if not self.corpus.has(name)]:
+            raise InputError(f"first build the stages {' '.join(missing)}")
         return [row for name in RECORDED for row in self.corpus.rows(name)]
 
 
@@ -59,7 +63,8 @@ def load_engine(name: str, clones: Clones) -> tts.Engine:
 
 
 def _copy(recipe: copies.Recipe, site: Site) -> None:
-    copies.build(site.corpus, recipe, load_vocoder(recipe.name, site.clones), site.recorded())
+    rows = site.recorded()
+    copies.build(site.corpus, recipe, load_vocoder(recipe.name, site.clones), rows)
 
 
 def _speak(name: str, site: Site) -> None:

@@ -46,10 +46,12 @@ class Corpus:
     def __init__(self, root: Path) -> None:
         self.root = root
 
+    def has(self, name: str) -> bool:
+        return self._list(name).exists()
+
     def rows(self, name: str) -> list[Row]:
         """The rows of a list; none if it has not been built."""
-        path = self._list(name)
-        return read_table(path) if path.exists() else []
+        return read_table(self._list(name)) if self.has(name) else []
 
     def publish(self, name: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
         write_table(self._list(name), columns, rows)
