@@ -13,7 +13,6 @@ from agent.errors import InputError
 from agent.ingest.folders import recordings_in
 from agent.offline import enrollment
 
-RELOAD = "A running daemon takes this up at SIGHUP: sudo systemctl reload ringtrue"
 STALE = "  (from another speaker model, and not used: re-enroll with `add --replace`)"
 
 
@@ -49,11 +48,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     models = (load_config(args.config) if args.config else Config()).models
     args.action(args, models, args.store or models.enrollments)
+    if args.config == INSTALLED and args.action is not show:
+        print("For the service to take this up: sudo systemctl reload ringtrue")
     return 0
 
 
 def add(args: argparse.Namespace, models: ModelSettings, store: Path) -> None:
-    name, bundle = enrollment.checked_name(args.name), Bundle(models.bundle)
+    name, bundle = enrollment.checked_name(args.name), Bundle(models.bundle, warm=False)
     paths = [path for given in args.recordings for path in recordings_in(given)]
     made = enrollment.voiceprint(
         bundle, {str(path): enrollment.speech_of(bundle, path, args.audio_channel) for path in paths}
@@ -63,7 +64,6 @@ def add(args: argparse.Namespace, models: ModelSettings, store: Path) -> None:
             raise InputError(f"{name} is enrolled already: give --replace to enroll them anew")
         prints[name] = made
     print(f"Enrolled {name} from {made.speech_s} s of speech, in {store}.")
-    print(RELOAD)
 
 
 def show(args: argparse.Namespace, models: ModelSettings, store: Path) -> None:
@@ -71,7 +71,7 @@ def show(args: argparse.Namespace, models: ModelSettings, store: Path) -> None:
     if not prints:
         print(f"Nobody is enrolled in {store}.")
         return
-    stale = Voices(prints, Bundle(models.bundle).checksums.get("speaker")).stale
+    stale = Voices(prints, Bundle(models.bundle, warm=False).checksums.get("speaker")).stale
     width = max(map(len, prints))
     for name, entry in prints.items():
         print(f"{name:<{width}}  {entry.speech_s:6.1f} s of speech{STALE if name in stale else ''}")
@@ -83,4 +83,3 @@ def remove(args: argparse.Namespace, models: ModelSettings, store: Path) -> None
         if prints.pop(name, None) is None:
             raise InputError(f"{name} is not enrolled in {store}: `enroll list` has the exact names")
     print(f"Removed {name} from {store}.")
-    print(RELOAD)

@@ -47,6 +47,7 @@ def test_every_problem_is_listed_with_its_remedy(check, tmp_path, transport):
     problems = {subject: text for (state, subject), text in results.items() if state == "problem"}
     assert (status, list(problems)) == (1, ["spool", "audiosocket", "syslog", "models"])
     assert "ss -l" in problems["audiosocket"] and "absent.json" in problems["models"]
+    assert problems["syslog"].startswith(f"{transport}://127.0.0.1:")
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")
