@@ -22,10 +22,7 @@ COMMANDS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may hold letters that the terminal lacks.
-        sys.stdout.reconfigure(errors="backslashreplace")
+def parse(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="ringtrue", description="Detects cloned voices on phone calls.")
     parser.add_argument("--version", action="version", version=version("ringtrue"), help="show the version")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -35,7 +32,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = importlib.import_module(f"agent.cli.{name}")
             module.configure(command)
             command.set_defaults(main=module.main)
-    args = parser.parse_args(words)
+    return parser.parse_args(words or ["--help"])
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may hold letters that the terminal lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    args = parse(list(sys.argv[1:] if argv is None else argv))
     try:
         return int(args.main(args))
     except BrokenPipeError:  # As under `| head`.

@@ -1,10 +1,13 @@
 import os
+import re
+import shlex
 import subprocess
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
-from agent.cli import COMMANDS, main
+from agent.cli import COMMANDS, main, parse
 from tests.offline.logs import leg_end, written
 from tests.rig.daemon import RINGTRUE
 
@@ -18,6 +21,13 @@ def test_help_and_the_version_are_shown(capsys, words, shown):
     with pytest.raises(SystemExit, match="0"):
         main(words)
     assert shown in capsys.readouterr().out
+
+
+def test_the_commands_in_the_manual_parse():
+    pages = "".join(page.read_text("utf-8") for page in (Path(__file__).parents[2] / "docs").rglob("*.md"))
+    shell = "".join(re.findall(r"```sh\n(.*?)```", pages, re.S)).replace("\\\n", "")
+    commands = re.findall(rf"ringtrue ((?:{'|'.join(COMMANDS)})\b[^|>\n]*)", shell)
+    assert len([parse(shlex.split(command, comments=True)) for command in commands]) > 15
 
 
 def test_a_missing_file_is_named_in_plain_words(tmp_path, capsys):
