@@ -3,18 +3,17 @@
 import argparse
 import sys
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 from tqdm import tqdm
 
-from agent.config import load_config
 from agent.engine import Engine
 from agent.events.record import render
+from agent.ingest.survey import survey
 from agent.leg import Event
-from agent.offline.scan import Result, scan, survey
+from agent.offline.scan import Result, scan
 from agent.offline.sheets import aligned, printable
 
 PROGRESS_AFTER_S = 2
@@ -49,8 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    config = load_config(args.config) if args.config else None
-    engine = Engine(config.models, config.decision) if config else Engine()
+    engine = _configured(args.config) if args.config else Engine()
     found, failed = survey(args.paths), False
     rows: list[Row] = []
     size = sum(target.size for target in found.targets)
@@ -64,9 +62,9 @@ def main(args: argparse.Namespace) -> int:
                     bar.clear()  # Not bar.write, which would draw it before its delay is over.
                     if args.json:
                         sys.stdout.writelines(render(event) + "\n" for event in result.events)
-                    else:
-                        rows += _rows(result)
-                    if result.error or not result.events:
+                    elif result.events:
+                        rows.append(_row(result))
+                    if not result.events:
                         _complain(f"{result.path}: {result.error or 'no calls found'}")
                 failed |= bool(result.error)
         finally:  # What was judged before an interrupt is still shown.
@@ -77,17 +75,20 @@ def main(args: argparse.Namespace) -> int:
     return int(failed)
 
 
-def _rows(result: Result) -> Iterator[Row]:
-    latest: dict[str, Event] = {}  # A leg's events come together.
-    for event in result.events:
-        latest[event["event"]] = event
-        if event["event"] == "leg_end":
-            minutes, seconds = divmod(round(event["audio_s"]), 60)
-            p_spoof = "-" if event["p_spoof"] is None else f"{event['p_spoof']:.3f}"
-            why = _why(latest.get("commit") or latest["defer"])
-            cells = (p_spoof, f"{minutes}:{seconds:02}", event["codec"], why, _leg(result.path, event))
-            yield Row(event["verdict"], *cells)
-            latest = {}
+def _configured(path: Path) -> Engine:
+    from agent.config import load_config  # It imports every part of the daemon, which slows the start.
+
+    config = load_config(path)
+    return Engine(config.models, config.decision)
+
+
+def _row(result: Result) -> Row:
+    latest = {event["event"]: event for event in result.events}
+    end = latest["leg_end"]
+    minutes, seconds = divmod(round(end["audio_s"]), 60)
+    p_spoof = "-" if end["p_spoof"] is None else f"{end['p_spoof']:.3f}"
+    why = _why(latest.get("commit") or latest["defer"])
+    return Row(end["verdict"], p_spoof, f"{minutes}:{seconds:02}", end["codec"], why, _leg(result.path, end))
 
 
 def _why(answer: Event) -> str:

@@ -21,6 +21,10 @@ SHED_SHARE = 0.3
 """A re-examination that has begun is dropped only if a turn of it waits for this share of `max_wait_s`."""
 PUT_OFF_S = 1.0
 """How long a leg rests before it asks again to be re-examined."""
+GATHER_S = 0.005
+HELP_AFTER_S = 0.02
+"""The first thread to wake lets the source finish its round, and the others join in only if work is left.
+Threads that share light work spend most of their time passing the interpreter's lock to and fro."""
 
 log = logging.getLogger(__name__)
 
@@ -126,6 +130,7 @@ class Pool:
         self._running: dict[PooledLeg, float] = {}  # Likewise.
         self._load = Load(settings.threads, settings.max_wait_s / 2)
         self._closing = False
+        self._asleep = 0
         self._threads = [
             threading.Thread(target=self._work, name="pool", daemon=True) for _ in range(settings.threads)
         ]
@@ -184,11 +189,10 @@ class Pool:
             thread.join()
 
     def _work(self) -> None:
-        while True:
+        while self._await_work():
             with self.lock:
-                self.lock.wait_for(lambda: self._waiting or self._closing)
                 if not self._waiting:
-                    return
+                    continue
                 leg = self._next()
                 waited = (time.monotonic() - self._waiting.pop(leg)) / self._settings.max_wait_s
                 steps, leg.steps, leg.samples = leg.steps, [], 0
@@ -202,6 +206,18 @@ class Pool:
                 log.exception("a leg's events were lost")
             with self.lock:
                 self._settle(leg, steps)
+
+    def _await_work(self) -> bool:
+        """Returns False once the pool has closed, and nothing is left to do."""
+        with self.lock:
+            if self._waiting or self._closing:
+                return bool(self._waiting)
+            self._asleep += 1
+            self.lock.wait()
+            first = self._asleep == self.threads
+            self._asleep -= 1
+        time.sleep(GATHER_S if first else HELP_AFTER_S)
+        return True
 
     def _next(self) -> PooledLeg:
         first, since = next(iter(self._waiting.items()))

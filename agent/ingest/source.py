@@ -31,15 +31,19 @@ class OpenLeg(Protocol):
         """The leg is over."""
 
 
-class Consumer(Protocol):
-    @property
-    def resting(self) -> bool:
-        """Whether every leg rests, so that a source may read less often."""
-
+class Opener(Protocol):
     def open(self, info: LegInfo) -> OpenLeg:
         """Start a leg. `info.leg` is unique, and `info.details` has the source and, where they are known,
         caller, callee, direction (`caller` or `callee`: who speaks) and peer.
         """
+
+
+class Consumer(Opener, Protocol):
+    """What a live source feeds."""
+
+    @property
+    def resting(self) -> bool:
+        """Whether every leg rests, so that a source may read less often."""
 
     def report(self, event: Event) -> None:
         """Publish an event that is about no leg, such as a refused call."""

@@ -3,8 +3,8 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import CancelledError, Executor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from typing import Any
 
 from agent.engine import Engine
@@ -14,6 +14,9 @@ from agent.media.audio import Audio
 READ_AHEAD_BYTES = 16 << 20
 STEP_BYTES = 1000
 """What a step weighs besides its audio."""
+BATCH_BYTES = 32_000
+"""A leg's steps go to a thread once they weigh this much, which is a second of narrowband audio."""
+MOST_UNTAKEN_LEGS = 1000
 
 _Step = Callable[[], list[Event] | None]
 
@@ -21,67 +24,94 @@ _Step = Callable[[], list[Event] | None]
 class Backlog:
     """The consumer of one file. Unlike the daemon's, it makes the reader wait rather than drop audio."""
 
-    resting = False
-
-    def __init__(self, engine: Engine, workers: Executor, cancelled: threading.Event) -> None:
-        self._engine, self._workers, self._cancelled = engine, workers, cancelled
-        self._changed = threading.Condition()
+    def __init__(self, engine: Engine, workers: Executor) -> None:
+        self._engine, self._workers = engine, workers
+        lock = threading.Lock()
+        self._room, self._progress = threading.Condition(lock), threading.Condition(lock)
         self._waiting_bytes = 0
-        self._failure: Exception | None = None
-        self._events: list[list[Event]] = []
+        self._ended: deque[_QueuedLeg] = deque()
+        self._closed = False
+        self._failure: BaseException | None = None
 
     def open(self, info: LegInfo) -> "_QueuedLeg":
-        self._events.append([])
-        return _QueuedLeg(self, self._engine.open(info), self._events[-1])
+        return _QueuedLeg(self, self._engine.open(info))
 
-    def report(self, event: Event) -> None:
-        self._events.append([event])
+    def close(self) -> None:
+        """The reader has ended its last leg."""
+        with self._progress:
+            self._closed = True
+            self._progress.notify()
 
-    def finish(self) -> list[Event]:
-        """Wait for all the work. The events come leg by leg, in the order that the legs began."""
-        with self._changed:
-            self._changed.wait_for(lambda: not self._waiting_bytes)
-        self.check()
-        return [event for events in self._events for event in events]
+    def fail(self, error: BaseException) -> None:
+        """Drop the work, and raise this in the reader and from `legs`."""
+        with self._room:
+            self._failure = self._failure or error
+            self._room.notify()
+            self._progress.notify()
 
     def check(self) -> None:
         if self._failure:
             raise self._failure
-        if self._cancelled.is_set():
-            raise CancelledError
 
-    def add(self, leg: "_QueuedLeg", step: _Step, audio_bytes: int = 0) -> None:
-        self.check()
-        with self._changed:
-            if self._waiting_bytes > READ_AHEAD_BYTES:
-                self._changed.wait_for(lambda: self._waiting_bytes < READ_AHEAD_BYTES * 3 // 4)
-            self._waiting_bytes += STEP_BYTES + audio_bytes
-            leg.steps.append((step, STEP_BYTES + audio_bytes))
-            if len(leg.steps) == 1:
+    def legs(self) -> Iterator[list[Event]]:
+        """Each leg's events, in the order that the reader ended them. For a thread other than the reader."""
+        while True:
+            with self._progress:
+                self._progress.wait_for(
+                    lambda: self._failure or (not self._ended[0].batches if self._ended else self._closed)
+                )
+                self.check()
+                if not self._ended:
+                    return
+                leg = self._ended.popleft()
+                self._make_room()
+            yield leg.events
+
+    def add(self, leg: "_QueuedLeg", steps: list[_Step], weight: int, last: bool) -> None:
+        with self._room:
+            if self._fullness > 1:
+                self._room.wait_for(lambda: self._failure or self._fullness < 0.75)
+            self.check()
+            self._waiting_bytes += weight
+            leg.batches.append((steps, weight))
+            if last:
+                self._ended.append(leg)
+            if len(leg.batches) == 1:
                 self._workers.submit(self._work, leg)
 
+    @property
+    def _fullness(self) -> float:
+        return max(self._waiting_bytes / READ_AHEAD_BYTES, len(self._ended) / MOST_UNTAKEN_LEGS)
+
+    def _make_room(self) -> None:
+        if self._fullness < 0.75:
+            self._room.notify()
+
     def _work(self, leg: "_QueuedLeg") -> None:
-        while True:
-            step, weight = leg.steps[0]
+        while not self._failure:
+            steps, weight = leg.batches[0]
             try:
-                self.check()
-                leg.events += step() or []
-            except Exception as error:  # The reader raises it.
-                self._failure = error
-            with self._changed:
-                leg.steps.popleft()
+                for step in steps:
+                    leg.events += step() or []
+            except Exception as error:
+                self.fail(error)
+            with self._room:
+                leg.batches.popleft()
                 self._waiting_bytes -= weight
-                if self._waiting_bytes < READ_AHEAD_BYTES * 3 // 4:
-                    self._changed.notify()
-                if not leg.steps:
+                self._make_room()
+                if not leg.batches:
+                    if self._ended and leg is self._ended[0]:
+                        self._progress.notify()
                     return
 
 
 class _QueuedLeg:
-    def __init__(self, backlog: Backlog, leg: Leg, events: list[Event]) -> None:
+    def __init__(self, backlog: Backlog, leg: Leg) -> None:
         self._backlog, self._leg = backlog, leg
-        self.events = events
-        self.steps: deque[tuple[_Step, int]] = deque()
+        self._steps: list[_Step] = []
+        self._weight = 0
+        self.batches: deque[tuple[list[_Step], int]] = deque()
+        self.events: list[Event] = []
 
     @property
     def resting(self) -> bool:
@@ -89,13 +119,20 @@ class _QueuedLeg:
         return self._leg.resting_s == math.inf
 
     def feed(self, audio: Audio) -> None:
-        self._backlog.add(self, lambda: self._leg.feed(audio), audio.samples.nbytes)
+        self._add(lambda: self._leg.feed(audio), audio.samples.nbytes)
 
     def skip(self, seconds: float) -> None:
-        self._backlog.add(self, lambda: self._leg.skip(seconds))
+        self._add(lambda: self._leg.skip(seconds))
 
     def abandon(self, reason: str, **fields: Any) -> None:
-        self._backlog.add(self, lambda: self._leg.abandon(reason, **fields))
+        self._add(lambda: self._leg.abandon(reason, **fields))
 
     def end(self, *, packets: int = 0, lost: int = 0) -> None:
-        self._backlog.add(self, lambda: self._leg.end(packets=packets, lost=lost))
+        self._add(lambda: self._leg.end(packets=packets, lost=lost), last=True)
+
+    def _add(self, step: _Step, audio_bytes: int = 0, last: bool = False) -> None:
+        self._steps.append(step)
+        self._weight += STEP_BYTES + audio_bytes
+        if last or self._weight >= BATCH_BYTES:
+            steps, weight, self._steps, self._weight = self._steps, self._weight, [], 0
+            self._backlog.add(self, steps, weight, last)

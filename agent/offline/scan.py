@@ -1,13 +1,10 @@
 """Runs the daemon's pipeline over recordings and captures, on every core."""
 
 import os
-import stat
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,13 +14,13 @@ from agent.ingest import recordings
 from agent.ingest.capture import files
 from agent.ingest.capture.calls import CallTracker
 from agent.ingest.capture.network import LINKS
-from agent.ingest.folders import files_in
 from agent.ingest.source import OpenLeg
+from agent.ingest.survey import Target
 from agent.leg import Event, LegInfo
 from agent.offline.backlog import Backlog
 
 FILES_AHEAD = 256
-"""How many results may wait behind a slow file, since they come out in order."""
+"""How many files may wait behind a slow one, since their results come out in order."""
 FRAMES_PER_REPORT = 1000
 CUT_SHORT_DATAGRAMS = 25
 """From this many on, the snap length has cost audio, and not just the end of some large datagram."""
@@ -33,79 +30,59 @@ Progress = Callable[[int], object]
 
 
 @dataclass(frozen=True)
-class Target:
-    path: str
-    """As it was given, to be the call id."""
-    size: int = 0
-    error: str | None = None
-
-
-@dataclass
-class Survey:
-    targets: list[Target] = field(default_factory=list)
-    passed_over: int = 0
-    """Files in folders whose names are not those of recordings or captures."""
-
-
-@dataclass(frozen=True)
 class Result:
-    """A damaged file has both an error and the events from before the damage."""
+    """One leg's events, or else what was wrong with a file, after the legs from before the damage."""
 
     path: str
     events: list[Event]
     error: str | None = None
 
 
-def survey(paths: Iterable[str]) -> Survey:
-    """The files to scan, once each: those named, and those in the folders named, hidden ones aside."""
-    found = Survey()
-    for path in paths:
-        inside = list(_walk(path, found)) if Path(path).is_dir() else [_target(path)]
-        found.targets += inside or [Target(path, error="the folder holds no recordings or captures")]
-    found.targets = list(dict.fromkeys(found.targets))
-    return found
-
-
-def _walk(top: str, found: Survey) -> Iterator[Target]:
-    errors: list[OSError] = []
-    for path in files_in(top, errors.append):
-        if Path(path).suffix.lower() in recordings.SUFFIXES or files.is_capture_name(Path(path).name):
-            yield _target(path)
-        else:
-            found.passed_over += 1
-    yield from (Target(error.filename, error=error.strerror) for error in errors)
-
-
-def _target(path: str) -> Target:
-    try:
-        status = Path(path).stat()
-    except OSError as error:
-        return Target(path, error=error.strerror)
-    return Target(path, status.st_size, None if stat.S_ISREG(status.st_mode) else "not a regular file")
-
-
 def scan(
     targets: Iterable[Target], engine: Engine, progress: Progress = lambda _: None
 ) -> Generator[Result, None, None]:
-    """One result per target, in their order."""
-    cores, cancelled = len(os.sched_getaffinity(0)), threading.Event()
+    """The targets' results, in their order. A file without legs has one, with no events."""
+    cores = len(os.sched_getaffinity(0))
     with ThreadPoolExecutor(cores, "model") as workers, ThreadPoolExecutor(cores + 1, "read") as readers:
-        pending: deque[Future[Result]] = deque()
+        pending: deque[_Job] = deque()
         try:
             for target in targets:
-                pending.append(readers.submit(_scan, target, Backlog(engine, workers, cancelled), progress))
+                pending.append(_Job(target, Backlog(engine, workers), readers, progress))
                 if len(pending) > FILES_AHEAD:
-                    yield pending.popleft().result()
+                    yield from pending[0].results()
+                    pending.popleft()
             while pending:
-                yield pending.popleft().result()
+                yield from pending[0].results()
+                pending.popleft()
         finally:
-            cancelled.set()
+            for job in pending:
+                job.cancel()
 
 
-def _scan(target: Target, backlog: Backlog, progress: Progress) -> Result:
+class _Job:
+    """One file, which is read on another thread."""
+
+    def __init__(self, target: Target, backlog: Backlog, readers: Executor, progress: Progress) -> None:
+        self._path, self._backlog = target.path, backlog
+        self._reading = readers.submit(_read, target, backlog, progress)
+        self._reading.add_done_callback(lambda _: backlog.close())
+
+    def results(self) -> Iterator[Result]:
+        events = None
+        for events in self._backlog.legs():
+            yield Result(self._path, events)
+        if (error := self._reading.result()) or not events:
+            yield Result(self._path, [], error)
+
+    def cancel(self) -> None:
+        self._backlog.fail(CancelledError())
+
+
+def _read(target: Target, backlog: Backlog, progress: Progress) -> str | None:
+    """Returns what was wrong with the file."""
     backlog.check()
     if target.error:
-        return Result(target.path, [], target.error)
+        return target.error
     done, error = 0, None
 
     def reached(position: float) -> None:
@@ -125,25 +102,27 @@ def _scan(target: Target, backlog: Backlog, progress: Progress) -> Result:
         error = str(fault)
     except OSError as fault:
         error = fault.strerror or str(fault)
-    events = backlog.finish()
     reached(target.size)
-    return Result(target.path, events, error)
+    return error
 
 
 def _read_recording(target: Target, backlog: Backlog, reached: Callable[[float], None]) -> None:
-    with recordings.open_recording(Path(target.path)) as recording, ExitStack() as ends:
+    with recordings.open_recording(Path(target.path)) as recording:
         legs: list[OpenLeg] = []
         seconds = 0.0
-        for block in recording:
-            for number in range(len(legs) + 1, len(block) + 1):
-                details = {"source": "file"} | ({"channel": str(number)} if len(block) > 1 else {})
-                info = LegInfo(f"{target.path}#{number}", target.path, recording.channel.codec, details)
-                legs.append(backlog.open(info))
-                ends.callback(legs[-1].end)
-            for leg, audio in zip(legs, block, strict=True):
-                leg.feed(audio)
-            seconds += block[0].seconds
-            reached(target.size * seconds / recording.seconds)
+        try:
+            for block in recording:
+                for number in range(len(legs) + 1, len(block) + 1):
+                    details = {"source": "file"} | ({"channel": str(number)} if len(block) > 1 else {})
+                    info = LegInfo(f"{target.path}#{number}", target.path, recording.channel.codec, details)
+                    legs.append(backlog.open(info))
+                for leg, audio in zip(legs, block, strict=True):
+                    leg.feed(audio)
+                seconds += block[0].seconds
+                reached(target.size * seconds / recording.seconds)
+        finally:
+            for leg in legs:
+                leg.end()
 
 
 def _read_capture(target: Target, file: BinaryIO, backlog: Backlog, reached: Callable[[float], None]) -> None:

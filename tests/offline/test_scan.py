@@ -1,6 +1,7 @@
 import json
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures import TimeoutError as FutureTimeout
 
@@ -10,10 +11,11 @@ import soundfile
 
 from agent import cli
 from agent.cli import scan as command
+from agent.ingest.survey import survey
 from agent.leg import LegInfo
 from agent.media.audio import Audio, Channel
 from agent.offline import backlog
-from agent.offline.scan import scan, survey
+from agent.offline.scan import scan
 from tests.ingest.capture.wire import PAYLOADS, PCM, pcap, set_up, talk
 from tests.rig import wait_for
 
@@ -159,8 +161,8 @@ class Waiting:
 def test_the_legs_of_one_file_run_side_by_side(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
     soundfile.write(tmp_path / "a.wav", np.zeros((8000, 2)), 8000)
-    (result,) = scan(survey([str(tmp_path)]).targets, Waiting(threading.Barrier(2, timeout=60).wait))
-    assert len(result.events) == 2
+    results = scan(survey([str(tmp_path)]).targets, Waiting(threading.Barrier(2, timeout=60).wait))
+    assert len(list(results)) == 2
 
 
 def test_a_failure_in_the_models_is_raised_and_does_not_hang(tmp_path):
@@ -173,7 +175,7 @@ def test_the_reader_waits_for_the_models_rather_than_filling_memory():
     released, fed = threading.Event(), []
     audio = Audio(np.zeros(backlog.READ_AHEAD_BYTES // 16, np.float32), 8000, Channel("L16"))
     with ThreadPoolExecutor(2) as threads:
-        queue = backlog.Backlog(Waiting(released.wait), threads, threading.Event())
+        queue = backlog.Backlog(Waiting(released.wait), threads)
         leg = queue.open(LegInfo("leg", "call", "L16"))
         reader = threads.submit(lambda: [fed.append(leg.feed(audio)) for _ in range(100)])
         wait_for(lambda: len(fed) >= 4)
@@ -183,3 +185,16 @@ def test_the_reader_waits_for_the_models_rather_than_filling_memory():
         released.set()
         reader.result()
     assert (ahead, len(fed)) == (4, 100)
+
+
+def test_a_captures_legs_come_out_as_they_end_and_do_not_pile_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(backlog, "MOST_UNTAKEN_LEGS", 4)
+    calls = [frame for number in range(100) for frame in set_up(call_id=str(number)) + talk()[:5]]
+    (tmp_path / "a.pcap").write_bytes(pcap(calls))
+    engine, opened = Waiting(lambda: None), []
+    engine.open = lambda info: opened.append(info) or engine
+    results = scan(survey([str(tmp_path)]).targets, engine)
+    assert next(results).events == [{"event": "leg_end"}]
+    time.sleep(0.2)
+    results.close()
+    assert len(opened) < 10

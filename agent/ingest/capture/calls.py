@@ -13,7 +13,7 @@ from agent.ingest.capture.files import Frame
 from agent.ingest.capture.network import Dissector, Endpoint, host, host_and_port
 from agent.ingest.capture.stream import NOT_AUDIO, RtpStream
 from agent.ingest.capture.tcp import SipConnections
-from agent.ingest.source import Consumer, OpenLeg
+from agent.ingest.source import Opener, OpenLeg
 from agent.leg import LegInfo
 from agent.media import rtp
 from agent.media.formats import STATIC_FORMATS
@@ -44,7 +44,7 @@ class _Flow:
 
 
 class CallTracker:
-    def __init__(self, consumer: Consumer, name: str, details: Mapping[str, str], origin: str = "") -> None:
+    def __init__(self, consumer: Opener, name: str, details: Mapping[str, str], origin: str = "") -> None:
         """Legs are numbered after `name`. Without SIP, the call id is `origin` or else the addresses."""
         self.dissector = Dissector()
         self._consumer, self._details, self._origin = consumer, details, origin
