@@ -1,6 +1,7 @@
 """`ringtrue run`: the daemon."""
 
 import argparse
+import ctypes
 import faulthandler
 import logging
 import signal
@@ -12,12 +13,15 @@ from agent.config import load_daemon_config
 from agent.daemon.service import serve
 from agent.engine import Engine
 
+M_ARENA_MAX = -8  # From malloc.h.
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, required=True, metavar="FILE", help="the TOML configuration")
 
 
 def main(args: argparse.Namespace) -> int:
+    ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)  # A thread's own heap could not be given back after calls.
     logging.basicConfig(format="ringtrue: %(message)s")
     faulthandler.enable(2)  # The watchdog's SIGABRT then shows where each thread was.
     stop = threading.Event()

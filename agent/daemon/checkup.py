@@ -64,12 +64,12 @@ def checkup(config: Config) -> Iterator[Result]:
         yield Result("problem", "models", f"{error}. {advice}")
     else:
         yield from _models(engine)
-        rate = calls_per_s(engine, config.pool.threads)
+        rate = legs_per_s(engine, config.pool.threads)
         text = f"at most {rate:.1f} new legs a second on {config.pool.threads} threads: plan for half of that"
         yield Result("ok", "speed", text)
 
 
-def calls_per_s(engine: Engine, threads: int) -> float:
+def legs_per_s(engine: Engine, threads: int) -> float:
     """First answers a second, on the demo's voices, with every thread busy."""
     voices = [read_recording(path)[0] for path in recordings_in(Path(agent.demo.__file__).parent)]
 

@@ -56,7 +56,7 @@ class Service:
         self.failed = False
         self._stop = stop
         self._stuck: list[str] = []
-        self._tidied_at_busy_s = 0.0
+        self._released_at_busy_s = 0.0
         spool = stack.enter_context(
             closing(DiskSpool(config.events.spool) if config.events.spool else Spool())
         )
@@ -91,8 +91,8 @@ class Service:
     def tick(self) -> None:
         self._pool.check_media()
         self._intake.summarise()
-        if self._pool.busy_s > self._tidied_at_busy_s and self._pool.resting:
-            self._tidied_at_busy_s = self._pool.busy_s
+        if self._pool.busy_s > self._released_at_busy_s and self._pool.resting:
+            self._released_at_busy_s = self._pool.busy_s
             release_memory()
         stuck = self._health.stuck()
         if not stuck:

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 
 from agent.errors import InputError
-from agent.media.formats import STATIC_FORMATS, Format, registered_name
+from agent.media.formats import NOT_AUDIO, STATIC_FORMATS, Format, registered_name
 
 LONGEST_BYTES = 65536
 MOST_STREAMS = 32
@@ -34,6 +34,11 @@ class Media:
     label: str | None
     keyed: bool
     """Whether it offers SRTP keys, which under a plain profile the other side may decline."""
+
+    @property
+    def codecs(self) -> list[str]:
+        """The most preferred first, without DTMF and comfort noise."""
+        return [form.name for form in self.formats.values() if form.name not in NOT_AUDIO]
 
     @property
     def secure(self) -> bool:

@@ -75,6 +75,16 @@ class SipMessage(Part):
     def call_id(self) -> str:
         return self.header("call-id")
 
+    @property
+    def siprec(self) -> bool:
+        """Whether its headers announce a recording session (RFC 7866)."""
+        required = ",".join(self.headers.get("require", [])).lower()
+        return "siprec" in required or "+sip.src" in self.header("contact").lower()
+
+    def descriptions(self) -> list[bytes]:
+        """Its bodies of SDP."""
+        return [part.body for part in self.parts() if part.content_type == "application/sdp"]
+
 
 @dataclass(frozen=True)
 class Party:

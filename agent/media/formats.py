@@ -7,6 +7,9 @@ _REGISTERED = {name.lower(): name for name in _NAMES.split()} | dict.fromkeys(
     ("g729a", "g729b", "g729ab"), "G729"
 )
 
+NOT_AUDIO = ("CN", "telephone-event")
+UNKNOWN_CODEC = "unknown"
+
 
 def registered_name(name: str) -> str:
     """An encoding's name as IANA spells it. Peers vary the letter case, and add annexes."""

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from agent.media.rtp import RtpPacket
 
@@ -16,10 +15,8 @@ PROBATION = 4
 """How many packets in a row it takes for another SSRC or numbering to replace the present one."""
 
 
-class Ordered(NamedTuple):
-    packet: RtpPacket
-    skipped: int | None
-    """How many sequence numbers are missing before it. None if it starts a new SSRC or numbering."""
+Ordered = tuple[RtpPacket, int | None]
+"""A packet, and how many sequence numbers it skips: None if it starts a new SSRC or numbering."""
 
 
 class Reorderer:
@@ -45,6 +42,9 @@ class Reorderer:
         self._seen.add(packet)
         self.packets += 1
         if packet.ssrc == self._ssrc:
+            if packet.sequence == self._next and not (self._held or self._strays):  # Nearly every packet.
+                self._next = self._next + 1 & 0xFFFF
+                return ((packet, 0),)
             if self._ahead(packet.sequence) < LONGEST_DROPOUT:
                 self._strays.clear()
                 self._held[packet.sequence] = packet
@@ -64,13 +64,13 @@ class Reorderer:
         return sequence - self._next & 0xFFFF
 
     def _release(self, keep: int) -> list[Ordered]:
-        ready = []
+        ready: list[Ordered] = []
         while self._next in self._held or len(self._held) > keep:
             sequence = self._next if self._next in self._held else min(self._held, key=self._ahead)
             skipped = self._ahead(sequence)
             if skipped:
                 self._given_up.extend(sequence - back & 0xFFFF for back in range(min(skipped, MEMORY), 0, -1))
-            ready.append(Ordered(self._held.pop(sequence), skipped))
+            ready.append((self._held.pop(sequence), skipped))
             self._next = sequence + 1 & 0xFFFF
         return ready
 
@@ -87,4 +87,4 @@ class Reorderer:
         self._held = {packet.sequence: packet for packet in near.values()}
         self._strays.clear()
         self._given_up.clear()
-        return [*ready, Ordered(first, None), *self._release(PATIENCE)]
+        return [*ready, (first, None), *self._release(PATIENCE)]

@@ -13,19 +13,25 @@ from agent.demo.ports import HOST
 from agent.errors import InputError
 from agent.ingest.listener import Address
 from agent.media.codecs.base import PACKETS_PER_S
+from agent.media.frontend import DOZE_AFTER_S
 from agent.offline.sheets import Sheet
 from scripts.load.calls import AudioSocketCall, Call, OverheardCall, SipCall, SiprecCall, WebSocketCall
-from scripts.load.programs import Agent
+from scripts.load.programs import Agent, wait_for
+from scripts.load.traffic import Traffic
 from scripts.load.voices import Voice
 
-LEGS = 24
-FEW_LEGS = 2
+LEGS = 16
+FEW_LEGS = 4
 CALLS_PER_WORKER = 4
 """The limit of the trial PJSIP."""
-SETTLE_S = 0.6
-WINDOW_S = 2.0
+SETTLE_S = 0.5
+WINDOW_S = 1.6
+"""Four of the longest intervals at which a source reads."""
 PATIENCE_S = 30
-CONFIGURATIONS = (("sip", "audiosocket"), ("sip",), ("mirror",), ("audiosocket",), ("websocket",))
+BUSY_LEGS = 8
+BUSY_S = 5
+DESIGNED = ("sip", "audiosocket")
+CONFIGURATIONS = (DESIGNED, ("sip",), ("mirror",), ("audiosocket",), ("websocket",))
 RTP_CODECS = ("pcmu", "pcma", "g722", "g729", "gsm", "amr-nb", "amr-wb", "opus", "speex-nb", "evs")
 WAYS: dict[type[Call], Sequence[str]] = {
     SipCall: RTP_CODECS,
@@ -42,52 +48,64 @@ def measure(recordings: Sequence[Path]) -> Iterator[Sheet]:
     yield Sheet(
         "The daemon alone, with syslog and any PJSIP worker",
         ("Sources", "Ready, s", "PSS, MB", "RSS, MB", "% of a core"),
-        [_alone(sources) for sources in CONFIGURATIONS],
+        [row for sources in CONFIGURATIONS for row in _alone(sources, recordings)],
         "Ready is from exec to the event. Memory and CPU are summed over the processes.",
     )
     yield Sheet(
         "% of a core for each leg",
         ("Source", "Codec", "Legs", "Idle", "Decided"),
-        [row for kind, codecs in WAYS.items() for row in _by_way(kind, codecs, recordings)],
+        [
+            row
+            for kind, codecs in WAYS.items()
+            for tried, legs in ((codecs[:1], FEW_LEGS), (codecs, LEGS))
+            for row in _by_way(kind, tried, legs, recordings)
+        ],
         "Above the cost of the same daemon without calls. An idle leg hears line noise, and a decided one\n"
-        f"rests. Each PJSIP worker has {CALLS_PER_WORKER} calls. iLBC is left out for want of an encoder.",
+        f"rests. A PJSIP worker has {CALLS_PER_WORKER} calls, and answers 488 to a codec that it lacks.\n"
+        "iLBC is left out for want of an encoder.",
     )
 
 
-def _alone(sources: Sequence[str]) -> list[str]:
-    began = time.monotonic()
+def _alone(sources: Sequence[str], recordings: Sequence[Path]) -> Iterator[list[str]]:
+    name, began = " + ".join(sources), time.monotonic()
     try:
         with _running(sources) as agent:
-            ready_s = time.monotonic() - began
-            load, usage = _load(agent, []), agent.usage()
+            yield [name, f"{time.monotonic() - began:.2f}", *_at_rest(agent)]
+            if sources == DESIGNED:
+                traffic = Traffic([Voice.read(path) for path in recordings[:BUSY_LEGS]])
+                ways = [(SipCall, agent.addresses["sip"]), (AudioSocketCall, agent.addresses["audiosocket"])]
+                traffic.run(ways, BUSY_LEGS, BUSY_S, 1)
+                traffic.wind_down(BUSY_S)
+                wait_for(lambda: len(agent.events("leg_end")) == len(traffic.placed))
+                yield [f"{name}, after {len(traffic.placed)} calls", "", *_at_rest(agent)]
     except InputError as error:
-        return [" + ".join(sources), f"not run: {error}", "", "", ""]
-    return [
-        " + ".join(sources),
-        f"{ready_s:.2f}",
-        f"{usage.pss_mb:.0f}",
-        f"{usage.rss_mb:.0f}",
-        f"{load:.2f}",
-    ]
+        yield [name, "", "", "", f"not run: {error}"]
 
 
-def _by_way(kind: type[Call], codecs: Sequence[str], recordings: Sequence[Path]) -> Iterator[list[str]]:
+def _at_rest(agent: Agent) -> list[str]:
+    load, usage = _load(agent, [], SETTLE_S, WINDOW_S), agent.usage()
+    return [f"{usage.pss_mb:.0f}", f"{usage.rss_mb:.0f}", f"{load:.2f}"]
+
+
+def _by_way(
+    kind: type[Call], codecs: Sequence[str], legs: int, recordings: Sequence[Path]
+) -> Iterator[list[str]]:
     table = "sip" if issubclass(kind, SipCall) else kind.source
-    workers = math.ceil(LEGS / CALLS_PER_WORKER) if table == "sip" else 1
+    workers = math.ceil(legs / CALLS_PER_WORKER) if table == "sip" else 1
     try:
         with _running([table], HASTY, workers) as agent:
             host, port = agent.addresses[table]
-            addresses = [Address(host, port + number // CALLS_PER_WORKER % workers) for number in range(LEGS)]
-            without = _load(agent, [])
-            for codec, legs in [(codecs[0], FEW_LEGS), *((codec, LEGS) for codec in codecs)]:
+            addresses = [Address(host, port + number % workers) for number in range(legs // kind.legs)]
+            without = _load(agent, [], SETTLE_S, WINDOW_S)
+            for codec in codecs:
                 try:
-                    loads = _idle_and_decided(agent, kind, addresses[: legs // kind.legs], codec, recordings)
+                    loads = _idle_and_decided(agent, kind, addresses, codec, recordings)
                     cells = [f"{(load - without) / legs:.3f}" for load in loads]
                 except (InputError, OSError) as error:
                     cells = ["", f"not run: {error}"]
                 yield [kind.source, codec, str(legs), *cells]
     except InputError as error:
-        yield [kind.source, "", "", "", f"not run: {error}"]
+        yield [kind.source, "", str(legs), "", f"not run: {error}"]
 
 
 def _idle_and_decided(
@@ -102,20 +120,21 @@ def _idle_and_decided(
             call.dial()
             ends.callback(call.hang_up)
             calls.append(call)
-        idle, due = _load(agent, calls), len(agent.events("commit")) + len(calls) * kind.legs
+        idle = _load(agent, calls, DOZE_AFTER_S, WINDOW_S * 3 / 4)
+        due = len(agent.events("commit")) + len(calls) * kind.legs
         for call in calls:
             call.voices = [voice] * kind.legs
         for count in paced(range(PATIENCE_S * PACKETS_PER_S)):
             _speak(calls)
             if count % 10 == 0 and len(agent.events("commit")) >= due:
-                return idle, _load(agent, calls)
+                return idle, _load(agent, calls, SETTLE_S, WINDOW_S)
         raise InputError(f"the legs were not decided within {PATIENCE_S} s")
 
 
-def _load(agent: Agent, calls: Sequence[Call]) -> float:
+def _load(agent: Agent, calls: Sequence[Call], after_s: float, for_s: float) -> float:
     """The percentage of a core that it takes while these calls go on."""
     marks = []
-    first, last = (round(seconds * PACKETS_PER_S) for seconds in (SETTLE_S, SETTLE_S + WINDOW_S))
+    first, last = (round(seconds * PACKETS_PER_S) for seconds in (after_s, after_s + for_s))
     for count in paced(range(last + 1)):
         if count in (first, last):
             marks.append((agent.cpu_s(), time.monotonic()))

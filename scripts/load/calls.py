@@ -133,8 +133,7 @@ class SipCall(Call):
         answer = self._dialog.request("INVITE", *self._offer())
         if answer.status != 200:
             raise ConnectionRefusedError(f"refused with {answer.status}")
-        answered = next(part for part in answer.parts() if part.content_type == "application/sdp")
-        self._media.connect((HOST, sdp.parse(answered.body)[0].port))
+        self._media.connect((HOST, sdp.parse(answer.descriptions()[0])[0].port))
 
     def hang_up(self) -> None:
         self._dialog.request("BYE")

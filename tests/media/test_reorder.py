@@ -23,8 +23,8 @@ def test_delayed_doubled_and_lost_packets_come_out_in_order_once_each(first, del
     arrivals = sorted((number + delay, number) for number, copies in enumerate(delays, 1) for delay in copies)
     received = [0] + [number for number, copies in enumerate(delays, 1) if copies]
     reorderer, ready = order(packet(first + number) for _, number in [(0, 0), *arrivals])
-    assert [each.packet for each in ready] == [packet(first + number) for number in received]
-    assert sum(each.skipped for each in ready[1:]) == received[-1] + 1 - len(received)
+    assert [each for each, _ in ready] == [packet(first + number) for number in received]
+    assert sum(skipped for _, skipped in ready[1:]) == received[-1] + 1 - len(received)
     assert reorderer.packets == len(received)
 
 
@@ -35,7 +35,7 @@ def test_a_packet_in_order_is_not_held_back():
 
 def test_a_packet_that_comes_too_late_is_counted_but_not_played():
     reorderer, ready = order(map(packet, [0, *range(2, 40), 1, 40]))
-    assert [each.packet.sequence for each in ready] == [0, *range(2, 41)]
+    assert [each.sequence for each, _ in ready] == [0, *range(2, 41)]
     assert (reorderer.packets, reorderer.late) == (41, 1)
 
 
@@ -45,10 +45,10 @@ def test_a_new_source_or_numbering_takes_over_with_nothing_skipped(ssrc, number)
         packet(number + n, ssrc, 20 + n) for n in range(20)
     ]
     _, ready = order(packets)
-    assert [each.packet for each in ready] == packets
-    assert [each.skipped for each in ready] == 2 * [None, *[0] * 19]
+    assert [each for each, _ in ready] == packets
+    assert [skipped for _, skipped in ready] == 2 * [None, *[0] * 19]
 
 
 def test_two_sources_at_once_are_never_interleaved():
     _, ready = order(packet(number, ssrc) for number in range(50) for ssrc in (1, 2))
-    assert [each.packet for each in ready] == [packet(number) for number in range(50)]
+    assert [each for each, _ in ready] == [packet(number) for number in range(50)]

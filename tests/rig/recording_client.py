@@ -78,9 +78,7 @@ class Client(Dialog, ExitStack):
         return response
 
     def streams_of(self, response):
-        return sdp.parse(
-            next(part for part in response.parts() if part.content_type == "application/sdp").body
-        )
+        return sdp.parse(response.descriptions()[0])
 
     def send(self, *streams, speed=SPEED):
         for row in paced(zip(*streams, strict=True), speed):

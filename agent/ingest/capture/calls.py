@@ -11,12 +11,12 @@ from agent.errors import InputError
 from agent.ingest.capture.dialogs import LINGER_S, Call, Dialogs, Signalling
 from agent.ingest.capture.files import Frame
 from agent.ingest.capture.network import Dissector, Endpoint, host, host_and_port
-from agent.ingest.capture.stream import NOT_AUDIO, RtpStream
+from agent.ingest.capture.stream import RtpStream
 from agent.ingest.capture.tcp import SipConnections
 from agent.ingest.source import Opener, OpenLeg
 from agent.leg import LegInfo
 from agent.media import rtp
-from agent.media.formats import STATIC_FORMATS
+from agent.media.formats import NOT_AUDIO, STATIC_FORMATS, UNKNOWN_CODEC
 
 MOST_LEGS = 4000
 MOST_CANDIDATES = 4096
@@ -28,7 +28,6 @@ UNSIGNALLED_IDLE_S = 30
 PROOF_PACKETS = 4
 """Without signalling, this many packets in sequence show that a flow is RTP."""
 LOWEST_MEDIA_PORT = 1024
-UNKNOWN_CODEC = "unknown"
 
 _AUDIO_TYPES = frozenset({*STATIC_FORMATS, *range(96, 128)})
 _Path = tuple[Endpoint, Endpoint]

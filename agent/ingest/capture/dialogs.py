@@ -52,7 +52,7 @@ class Call:
         media = next(reversed(self.endpoints.values())).media if self.endpoints else None
         if media is None or media.direction == "inactive":
             return None
-        return next((form.name for form in media.formats.values()), None)
+        return next(iter(media.codecs), None)
 
 
 class Signalling(NamedTuple):
@@ -119,9 +119,7 @@ class Dialogs:
         if call is None:
             if not call_id or not (message.method == "INVITE" and (message.body or status is None)):
                 return None
-            if (
-                len(self.calls) == MOST_CALLS
-            ):  # Unanswered INVITEs from scanners must not push out real calls.
+            if len(self.calls) == MOST_CALLS:  # Scanners' unanswered INVITEs must not push out real calls.
                 unheard = (known for known in self.calls.values() if not known.accounted_for)
                 self._forget(next(unheard, next(iter(self.calls.values()))))
             call = self.calls[call_id] = _new_call(call_id, message, sender, now_s)
@@ -138,18 +136,11 @@ class Dialogs:
         if message.method not in _DESCRIBING or (message.status or 0) >= 300:
             return
         from_caller = (_party(message, "from").tag == call.caller_tag) == (message.status is None)
-        for part in message.parts():
-            if part.content_type == "application/sdp":
-                for media in sdp.parse(part.body):
-                    if (
-                        media.port
-                        and media.address
-                        and not media.address.is_unspecified
-                        and "RTP" in media.protocol
-                    ):
-                        self._describe(
-                            call, (media.address.packed, media.port), _Description(media, from_caller)
-                        )
+        for body in message.descriptions():
+            for media in sdp.parse(body):
+                address = media.address
+                if media.port and address and not address.is_unspecified and "RTP" in media.protocol:
+                    self._describe(call, (address.packed, media.port), _Description(media, from_caller))
 
     def _describe(self, call: Call, endpoint: Endpoint, description: _Description) -> None:
         known = call.endpoints.get(endpoint)
@@ -188,7 +179,4 @@ def _new_call(call_id: str, message: sipmessage.SipMessage, sender: Endpoint, no
     details = {"peer": host(sender)}
     if from_start:
         details |= {"caller": caller.user[:LONGEST_TEXT], "callee": callee.user[:LONGEST_TEXT]}
-    recording = "siprec" in "".join(message.headers.get("require", [])) or "+sip.src" in message.header(
-        "contact"
-    )
-    return Call(call_id, caller.tag, details, from_start, recording, now_s)
+    return Call(call_id, caller.tag, details, from_start, message.siprec, now_s)

@@ -9,6 +9,7 @@ from agent.errors import InputError
 
 LONGEST_RECORD_BYTES = 1 << 24
 MOST_INTERFACES = 4096
+CUT_OFF = "the capture is cut off in the middle of a record"
 
 _PCAP = {
     struct.pack(f"{order}I", magic): (order, tick_s)
@@ -54,15 +55,17 @@ def _read(file: BinaryIO, size: int) -> bytes:
         raise InputError(f"the capture is damaged: a record claims {size} bytes")
     data = file.read(size)
     if len(data) < size:
-        raise InputError("the capture is cut off in the middle of a record")
+        raise InputError(CUT_OFF)
     return data
 
 
 def _pcap(file: BinaryIO, order: str, tick_s: float) -> Iterator[Frame]:
     link = struct.unpack(f"{order}16xI", _read(file, 20))[0] & 0xFFFF
     record = struct.Struct(f"{order}III4x")
-    while start := file.read(1):
-        seconds, ticks, size = record.unpack(start + _read(file, record.size - 1))
+    while head := file.read(record.size):
+        if len(head) < record.size:
+            raise InputError(CUT_OFF)
+        seconds, ticks, size = record.unpack(head)
         yield Frame(seconds + ticks * tick_s, link, _read(file, size))
 
 

@@ -10,7 +10,7 @@ from agent.ingest.source import OpenLeg
 from agent.media.audio import Audio, Channel
 from agent.media.codecs import open_decoder
 from agent.media.codecs.base import CodecError, Decoder, Pcm, to_samples
-from agent.media.formats import Format
+from agent.media.formats import NOT_AUDIO, Format
 from agent.media.reorder import Ordered, Reorderer
 from agent.media.rtp import RtpPacket
 
@@ -25,7 +25,6 @@ UNDECODABLE_PACKETS = 25
 EVENT_BYTES = 4
 """The size of a DTMF event or keep-alive. Peers often send these under a number that was never agreed."""
 
-NOT_AUDIO = ("CN", "telephone-event")
 _BYTES_PER_TICK = {"PCMU": 1, "PCMA": 1, "G722": 1, "G729": 10 / 80, "GSM": 33 / 160}
 _SRTP_TRAILER_BYTES = range(4, 21)
 _SRTP_EVIDENCE_PACKETS = 5

@@ -16,7 +16,7 @@ from agent.ingest.sip import native
 from agent.ingest.sip.identity import Identity
 from agent.ingest.sip.messages import Closed, Key, Opened, Send
 from agent.ingest.sip.stream import Stream
-from agent.media.formats import STATIC_FORMATS
+from agent.media.formats import STATIC_FORMATS, UNKNOWN_CODEC
 
 GONE = (408, 481, 503)
 """The answers to a probe that mean that the call is over: none at all, no such call, and no connection."""
@@ -162,7 +162,7 @@ class Call(pj.Call):
         self._open_legs()
         for index, media in self._unserved():
             if media.direction == "inactive":  # PJSIP makes no stream until the hold is over.
-                self._open(index, next((form.name for form in media.formats.values()), "unknown"))
+                self._open(index, next(iter(media.codecs), UNKNOWN_CODEC))
             else:
                 self._declined.add(index)
                 self._send(self._identity.declined(media))

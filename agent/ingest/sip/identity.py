@@ -7,6 +7,7 @@ from agent.ingest import sdp
 from agent.ingest.sip.messages import Declined
 from agent.ingest.sip.metadata import Metadata
 from agent.ingest.sipmessage import Party, SipMessage
+from agent.media.formats import UNKNOWN_CODEC
 
 ORIGINAL_CALL_ID = ("x-original-call-id", "x-call-id")
 """Headers in which a recorder can be made to pass on the Call-ID of the call that it records."""
@@ -17,8 +18,7 @@ class Identity:
         self._invite = invite
         self.peer = peer
         self._metadata = Metadata()
-        required = ",".join(invite.headers.get("require", [])).lower()
-        self.siprec = "siprec" in required or "+sip.src" in invite.header("contact")
+        self.siprec = invite.siprec
         self.offer: list[sdp.Media] = []
         """The streams of the latest offer."""
         self.update(invite)
@@ -57,10 +57,10 @@ class Identity:
         return {key: text for key, text in (found | {"peer": self.peer}).items() if text}
 
     def declined(self, media: sdp.Media) -> Declined:
-        codecs = [form.name for form in media.formats.values() if form.name not in ("CN", "telephone-event")]
-        offered = f"{', '.join(codecs) or 'an unknown codec'} over {media.protocol}"
+        offered = f"{', '.join(media.codecs) or 'an unknown codec'} over {media.protocol}"
         detail = f"this build of pjsua2 does not take {offered}: see `sources` in the `ready` event"
-        return Declined(self.call_id, next(iter(codecs), "unknown"), self.details(media.label), detail)
+        codec = next(iter(media.codecs), UNKNOWN_CODEC)
+        return Declined(self.call_id, codec, self.details(media.label), detail)
 
     def _participants(self, label: str | None) -> dict[str, str]:
         numbers = {

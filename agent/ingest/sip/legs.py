@@ -26,7 +26,8 @@ from agent.media.audio import Audio, Channel
 from agent.media.codecs.base import to_samples
 
 PAUSE_TICKS = 6
-"""After this many ticks with no packet, what is held back for reordering is let go."""
+"""After this many ticks with no packet, what is held back for reordering is let go. A resting leg's
+packets come at every fourth."""
 
 
 class SipLeg:
@@ -38,15 +39,13 @@ class SipLeg:
         self._idle_ticks = self._packets = self._lost = 0
 
     def take_audio(self, decoded: Decoded) -> None:
-        self._end_receiver()
-        self.end(packets=decoded.packets, lost=decoded.lost)
+        self._count(decoded)
         if decoded.pcm:
             samples = to_samples(np.frombuffer(decoded.pcm, np.int16))
             self._leg.feed(Audio(samples, decoded.rate, Channel(decoded.codec, decoded.bitrate_bps)))
 
     def take_count(self, skipped: Skipped) -> None:
-        self._end_receiver()
-        self.end(packets=skipped.packets, lost=skipped.lost)
+        self._count(skipped)
         self._leg.skip(skipped.seconds)
 
     def divert(self, diverted: Diverted) -> None:
@@ -71,6 +70,10 @@ class SipLeg:
     def close(self) -> None:
         self._end_receiver()
         self._leg.end(packets=self._packets, lost=self._lost)
+
+    def _count(self, stretch: Decoded | Skipped) -> None:
+        self._end_receiver()
+        self.end(packets=stretch.packets, lost=stretch.lost)
 
     def _end_receiver(self) -> None:
         if self._receiver:

@@ -83,7 +83,7 @@ class Screen:
             return True
         with suppress(InputError):
             request = sipmessage.parse(text)
-            offers = [part.body for part in request.parts() if part.content_type == "application/sdp"]
+            offers = request.descriptions()
             if request.method == "UPDATE" and not offers:
                 parsed.body = None
             elif offers and not parsed.body and request.content_type.startswith("multipart/"):

@@ -33,6 +33,7 @@ class Switchboard:
 
     def __init__(self, settings: SipSettings) -> None:
         self._settings = settings
+        self._daemon_pid = os.getppid()
         self._serials = itertools.count()
         self._calls: list[Call] = []
         self.messages: list[Message] = []
@@ -52,6 +53,8 @@ class Switchboard:
         """The status with which a request is turned away before PJSIP acts on it, if it is."""
         self._media.receive()  # A BYE must not overtake the last of the audio.
         status = None if self._settings.allows(peer) else 403
+        if os.getppid() != self._daemon_pid:  # It died since the last tick: let a proxy try another.
+            return status or 503
         with suppress(InputError):
             request = sipmessage.parse(text)
             if request.method == "INVITE" and not Party.parse(request.header("to")).tag:
@@ -87,9 +90,8 @@ class Switchboard:
         self._sockets.count()
 
     def tick(self) -> None:
-        if self._calls:
-            self._media.receive()
-            self._media.send()
+        self._media.receive()
+        self._media.send()
         # A key that has just passed to another speaker was the last one's when the daemon sent it.
         self.resting -= {message.key for message in self.messages if isinstance(message, Closed)}
         for call in self._calls:

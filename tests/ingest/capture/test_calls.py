@@ -201,3 +201,14 @@ def test_past_the_limit_of_legs_the_quietest_is_given_up(monkeypatch):
     monkeypatch.setattr(calls, "MOST_LEGS", 2)
     legs = track(frame for port in (2000, 2002, 2004) for frame in talk(source=(ALICE, port)))
     assert [leg.abandoned for leg in legs] == [[{"reason": "overload"}], [], []]
+
+
+def test_a_call_without_media_is_named_by_its_codec_and_not_by_its_dtmf():
+    (leg,) = track(set_up("RTP/AVP 101 8", "rtpmap:101 telephone-event/8000"))
+    assert (leg.info.codec, leg.abandoned) == ("PCMA", [{"reason": "no_media"}])
+
+
+def test_an_overheard_recording_session_claims_no_direction_whatever_its_letter_case():
+    invite = sip("INVITE", sdp(ALICE, 4000)).replace(b"CSeq", b"Require: SIPREC\r\nCSeq")
+    (leg,) = track([ip(udp(invite)), *set_up()[1:], *talk()])
+    assert "direction" not in leg.info.details
