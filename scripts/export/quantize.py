@@ -64,11 +64,10 @@ def _stack(graph: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
     """The convolutions and all that joins them, which follow the graph's one SELU."""
     inside: set[str] = set()
     for node in graph.graph.node:
-        joined = node.op_type in INTEGER_OPS and not inside.isdisjoint(node.input)
-        if joined or node.op_type == "Selu":
+        if node.op_type == "Selu" or not inside.isdisjoint(node.input):
             inside.update(node.output)
-        if joined:
-            yield node
+            if node.op_type in INTEGER_OPS:
+                yield node
 
 
 def fixed(graph: onnx.ModelProto, feeds: Sequence[Feed]) -> onnx.ModelProto:

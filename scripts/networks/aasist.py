@@ -16,8 +16,9 @@ from scripts.networks.graph import GraphAttention, GraphPool, StackedAttention
 from scripts.networks.sinc import SincBank
 
 WINDOW = 64_600
-BANDS = 23
-WIDTHS = (1, 32, 32, 64, 64, 64, 64)
+WIDTHS = (32, 32, 64, 64, 64, 64)
+COPIES = 4
+"""ONNX Runtime's fast integer convolution needs a multiple of this many input channels."""
 HISTORY = 4
 """Columns that a block's two convolutions need from before the new ones."""
 FLOOR = -1.25
@@ -56,24 +57,28 @@ class Residual(nn.Module):
 
 
 class Aasist(Streaming):
-    """`tamed` makes two changes for INT8's sake, and needs fine-tuning after them.
+    """`tamed` is the form for telephone speech in INT8. It makes three changes, and needs fine-tuning.
 
-    Loud peaks are compressed, or they would take up nearly all of each activation's range. And the
-    encoder's SELUs become a plain floor, which saturation applies for free.
+    It keeps the 51 of the 70 filters that lie in the telephone band, and runs them at 8 kHz. Loud peaks are
+    compressed, or they would take up nearly all of each activation's range. And the encoder's SELUs become
+    a plain floor, which saturation applies for free.
     """
 
-    block = 3**7
-    warmup_frames = 1
-    fill_frames = 29
+    copier: Tensor
 
     def __init__(self, tamed: bool = False) -> None:
         super().__init__()
         self.tamed = tamed
-        self.bank = SincBank(70, 129, band_pool=3)
-        self.overlap = self.bank.overlap
+        self.bank = SincBank(51, 65, band_pool=3, narrow=True) if tamed else SincBank(70, 129, band_pool=3)
+        self.block, self.overlap = 3**7 * self.bank.stride, self.bank.overlap
+        self.warmup_frames = 0 if tamed else 1  # Published weights never saw a frame from before the audio.
+        self.fill_frames = WINDOW // self.block
         self.first_bn = nn.BatchNorm2d(1)
-        self.encoder = nn.ModuleList(Residual(*widths) for widths in pairwise(WIDTHS))
-        self.pos_S = nn.Parameter(torch.randn(1, BANDS, 64))
+        copier = torch.eye(self.bank.bands).repeat_interleave(COPIES, 1)
+        self.register_buffer("copier", copier, persistent=False)
+        self.widths = (COPIES if tamed else 1, *WIDTHS)
+        self.encoder = nn.ModuleList(Residual(*widths) for widths in pairwise(self.widths))
+        self.pos_S = nn.Parameter(torch.randn(1, self.bank.bands, 64))
         self.GAT_layer_S, self.pool_S = GraphAttention(64, 64, 2.0), GraphPool(0.5, 64)
         self.GAT_layer_T, self.pool_T = GraphAttention(64, 64, 2.0), GraphPool(0.7, 64)
         for branch in "12":
@@ -87,13 +92,15 @@ class Aasist(Streaming):
 
     def load_published(self, checkpoint: Mapping[str, Tensor]) -> None:
         """Published kernels are [band, time], and each block holds a `bn1` whose result is never used."""
-        self.load_state_dict(
-            {
-                re.sub(r"^(encoder\.\d)\.0", r"\1", name): value.transpose(2, 3) if value.ndim == 4 else value
-                for name, value in checkpoint.items()
-                if ".bn1." not in name
-            }
-        )
+        state = {
+            re.sub(r"^(encoder\.\d)\.0", r"\1", name): value.transpose(2, 3) if value.ndim == 4 else value
+            for name, value in checkpoint.items()
+            if ".bn1." not in name
+        }
+        state["pos_S"] = state["pos_S"][:, : self.bank.bands]
+        for name in ("encoder.0.conv1.weight", "encoder.0.conv_downsample.weight"):
+            state[name] = state[name].repeat(1, self.widths[0], 1, 1) / self.widths[0]
+        self.load_state_dict(state)
 
     def train(self, mode: bool = True) -> "Aasist":
         """Fine-tuning keeps the encoder's batch statistics, on which the checkpoint's knowledge rests."""
@@ -103,16 +110,18 @@ class Aasist(Streaming):
         return self
 
     def first_map(self, peaks: Tensor) -> Tensor:
-        if self.tamed:
-            peaks = KNEE * torch.log(1 + peaks / KNEE)
-        return torch.selu(self.first_bn(peaks[:, None]))
+        """[batch, time, band] to [batch, time, band, channel]."""
+        if not self.tamed:
+            return torch.selu(self.first_bn(peaks[:, None]))[:, 0, ..., None]
+        compressed = KNEE * torch.log(1 + peaks / KNEE)
+        return (torch.selu(self.first_bn(compressed[:, None])) @ self.copier).view(*peaks.shape, COPIES)
 
     def initial_state(self, batch: int) -> list[Tensor]:
-        return [torch.zeros(batch, HISTORY, BANDS, width) for width in WIDTHS[:-1]]
+        return [torch.zeros(batch, HISTORY, self.bank.bands, width) for width in self.widths[:-1]]
 
     def encode(self, audio: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         """Each block's output lags one column, so the frames lag one frame."""
-        columns, kept = self.first_map(self.bank(audio)).permute(0, 2, 3, 1), []
+        columns, kept = self.first_map(self.bank(audio)), []
         for block, history in zip(self.encoder, state, strict=True):
             columns = torch.cat([history.to(columns.dtype), columns], dim=1)
             kept.append(columns[:, -HISTORY:])
@@ -121,7 +130,7 @@ class Aasist(Streaming):
 
     def whole_window(self, audio: Tensor) -> Tensor:
         """The paper's logits, spoof first, for [batch, WINDOW] samples."""
-        maps = self.first_map(self.bank.whole(audio).transpose(1, 2))
+        maps = self.first_map(self.bank.whole(audio)).permute(0, 3, 2, 1)
         for block in self.encoder:
             assert isinstance(block, Residual)
             maps = block.whole(maps, self.tamed)

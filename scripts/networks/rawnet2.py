@@ -31,11 +31,11 @@ class Residual(nn.Module):
 
 
 class RawNet2Parts(Streaming):
-    def __init__(self, widths: Sequence[int], taps: int, memory: int, memory_layers: int) -> None:
+    def __init__(self, bank: SincBank, widths: Sequence[int], memory: int, memory_layers: int) -> None:
         super().__init__()
-        self.bank = SincBank(widths[0], taps)
-        self.first_bn = nn.BatchNorm1d(widths[0])
-        self.residuals = nn.Sequential(*(Residual(*pair) for pair in pairwise(widths)))
+        self.bank = bank
+        self.first_bn = nn.BatchNorm1d(bank.bands)
+        self.residuals = nn.Sequential(*(Residual(*pair) for pair in pairwise([bank.bands, *widths])))
         self.bn_before_gru = nn.BatchNorm1d(widths[-1])
         self.gru = nn.GRU(widths[-1], memory, memory_layers, batch_first=True)
         self.fc1_gru, self.fc2_gru = nn.Linear(memory, memory), nn.Linear(memory, 2)
@@ -53,7 +53,7 @@ class PublishedRawNet2(RawNet2Parts):
     """The ASVspoof 2021 baseline, which sees a whole window at once."""
 
     def __init__(self) -> None:
-        super().__init__((20, 20, 20, 128, 128, 128, 128), taps=1025, memory=1024, memory_layers=3)
+        super().__init__(SincBank(20, 1025), (20, 20, 128, 128, 128, 128), memory=1024, memory_layers=3)
 
     def load_published(self, checkpoint: Mapping[str, Tensor]) -> None:
         def ours(name: str) -> str:
@@ -73,7 +73,7 @@ class RawNet2(RawNet2Parts):
     block = 16 * 3**5
 
     def __init__(self) -> None:
-        super().__init__((32, 48, 64, 128, 128), taps=109, memory=128, memory_layers=1)
+        super().__init__(SincBank(48, 81, narrow=True), (64, 96, 128, 128), memory=128, memory_layers=1)
         self.overlap = self.bank.overlap
 
     def encode(self, audio: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:

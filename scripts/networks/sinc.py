@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from agent.media.audio import RATE
+from scripts.networks import BAND_HZ
 from scripts.networks.spectra import windows
 
 POOL = 3
@@ -12,10 +13,10 @@ ROW = 27
 """Samples per row of the matrix product. Longer rows waste arithmetic; shorter ones waste copying."""
 
 
-def mel_sinc_filters(count: int, taps: int) -> Tensor:
-    """Hamming-windowed ideal band-passes whose edges are evenly spaced in mels up to Nyquist."""
-    top_mel = 2595 * np.log10(1 + RATE / 2 / 700)
-    edges = 700 * (10 ** (np.linspace(0, top_mel, count + 1) / 2595) - 1) * 2 / RATE
+def mel_sinc_filters(count: int, taps: int, rate: int, top_hz: float) -> Tensor:
+    """Hamming-windowed ideal band-passes whose edges are evenly spaced in mels."""
+    top_mel = 2595 * np.log10(1 + top_hz / 700)
+    edges = 700 * (10 ** (np.linspace(0, top_mel, count + 1) / 2595) - 1) * 2 / rate
     low_passes = edges[:, None] * np.sinc(edges[:, None] * (np.arange(taps) - taps // 2))
     return torch.tensor(np.diff(low_passes, axis=0) * np.hamming(taps), dtype=torch.float32)
 
@@ -24,18 +25,21 @@ class SincBank(nn.Module):
     """Filters, rectifies, and keeps the peak of every 3 samples and `band_pool` bands.
 
     The filtering is one product with a banded matrix, which is several times faster than a
-    convolution with one input channel.
+    convolution with one input channel. A `narrow` bank spans only the telephone band. Every second sample
+    carries all of that, so it reads no others, and all that follows it has half as many columns.
     """
 
     matrix: Tensor
 
-    def __init__(self, count: int, taps: int, band_pool: int = 1) -> None:
+    def __init__(self, count: int, taps: int, band_pool: int = 1, narrow: bool = False) -> None:
         super().__init__()
         self.taps = taps
         self.bands = count // band_pool
-        self.overlap = -(-(taps - 1) // ROW) * ROW
-        filters = mel_sinc_filters(count, taps)[: self.bands * band_pool]
-        banded = torch.zeros(ROW + self.overlap, ROW, len(filters))
+        self.stride, top_hz = (2, BAND_HZ[1]) if narrow else (1, RATE / 2)
+        self.span = -(-(taps - 1) // ROW) + 1
+        self.overlap = (self.span - 1) * ROW * self.stride
+        filters = mel_sinc_filters(count, taps, RATE // self.stride, top_hz)[: self.bands * band_pool]
+        banded = torch.zeros(self.span * ROW, ROW, len(filters))
         for shift in range(ROW):
             banded[shift : shift + taps, shift] = filters.T
         # Put the members of each pool first, so that the peak is taken across long runs.
@@ -43,9 +47,9 @@ class SincBank(nn.Module):
         self.register_buffer("matrix", grouped.flatten(1), persistent=False)
 
     def forward(self, audio: Tensor) -> Tensor:
-        """[batch, n * ROW + overlap] samples to [batch, n * ROW / 3, bands] peaks."""
+        """[batch, n * ROW * stride + overlap] samples to [batch, n * ROW / 3, bands] peaks."""
         batch = audio.shape[0]
-        rows = windows(audio.reshape(batch, -1, ROW), self.overlap // ROW + 1)
+        rows = windows(audio[:, :: self.stride].reshape(batch, -1, ROW), self.span)
         with torch.autocast(audio.device.type, enabled=False):  # Quiet bands need more than 8 bits.
             filtered = (rows @ self.matrix).abs()
         peaks = filtered.view(batch, rows.shape[1], -1, ROW // POOL * self.bands).amax(2)
@@ -53,6 +57,6 @@ class SincBank(nn.Module):
 
     def whole(self, audio: Tensor) -> Tensor:
         """The same for audio of any length: every pool that the filters fully cover."""
-        columns = (audio.shape[1] - self.taps + 1) // POOL
-        padded = nn.functional.pad(audio, (0, -audio.shape[1] % ROW + ROW))
+        columns, row = (audio.shape[1] // self.stride - self.taps + 1) // POOL, ROW * self.stride
+        padded = nn.functional.pad(audio, (0, -audio.shape[1] % row + row))
         return self.forward(padded)[:, :columns]

@@ -123,4 +123,5 @@ def surroundings(samples: Samples, backgrounds: Sequence[Samples], rng: Generato
     for chance, effect in ((0.7, equalise), (0.15, suppress_noise), (0.15, squash), (0.35, line_filter)):
         if rng.random() < chance:
             samples = effect(samples, rng)
-    return np.clip(at_level(samples, decibels(rng.uniform(-38, -18))) * int(rng.choice([-1, 1])), -1, 1)
+    level = decibels(rng.triangular(-52, -26, -14))
+    return np.clip(at_level(samples, level) * int(rng.choice([-1, 1])), -1, 1)

@@ -37,6 +37,7 @@ def main() -> None:
     parser.add_argument("--rate", type=float, default=1e-3, help="the peak learning rate")
     parser.add_argument("--batch", type=int, default=64)
     parser.add_argument("--freeze", nargs="*", default=[], help="parts that keep their starting weights")
+    parser.add_argument("--compile", action="store_true", help="takes a minute, and speeds up long runs")
     args = parser.parse_args()
     torch.backends.cudnn.benchmark = True
     torch.set_float32_matmul_precision("high")
@@ -47,13 +48,14 @@ def main() -> None:
         part.requires_grad_(not name.startswith(tuple(args.freeze)))
         groups.append((name.split(".")[0] in NEW_PARTS, part))
     rng = np.random.default_rng()
+    encode = torch.compile(model.frames, dynamic=False, disable=not args.compile)
 
     def loss() -> Tensor:
         whole = not isinstance(model, Wav2Vec2) and rng.random() < 0.25
         labels, pcm = pool.draw(*((args.batch // 2, WINDOW) if whole else (args.batch, WINDOW // 2)))
         gains = 10 ** (torch.randn(len(pcm), 1, device=loop.DEVICE) * 0.1)
         target = torch.from_numpy(labels["spoof"] * (1 - 2 * SMOOTHING) + SMOOTHING).float().to(loop.DEVICE)
-        frames = model.frames(on_device(pcm) * gains)
+        frames = encode(on_device(pcm) * gains)
         total = binary_cross_entropy_with_logits(model.score(frames).float(), target)
         if isinstance(model, Wav2Vec2):  # Each block must find its own evidence.
             each = model.score(frames.flatten(0, 1)[:, None]).float()

@@ -37,16 +37,25 @@ def test_int8_streaming_follows_the_reference(exported):
     assert np.corrcoef(ours, (logits[:, 0] - logits[:, 1])[::4])[0, 1] > 0.95
 
 
+@pytest.mark.parametrize("tamed", [False, True])
 @torch.no_grad()
-def test_encoding_block_by_block_equals_encoding_at_once():
+def test_encoding_block_by_block_equals_encoding_at_once(tamed):
     torch.manual_seed(0)
-    model = Aasist().eval()
+    model = Aasist(tamed).eval()
     audio = torch.randn(1, 4 * model.block + model.overlap) / 10
     state, frames = model.initial_state(1), []
     for block in model.blocks(audio):
         frame, state = model.encode(block[None], state)
         frames.append(frame)
     assert torch.allclose(torch.cat(frames, 1), model.encode(audio, model.initial_state(1))[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("hertz", [300, 1000, 3400])
+def test_the_narrow_bank_puts_a_tone_in_the_same_band_as_the_published_one(hertz):
+    tone = torch.sin(2 * torch.pi * hertz * torch.arange(8000)[None] / 16_000)
+    wide, narrow = (Aasist(tamed).bank.whole(tone)[0] for tamed in (False, True))
+    assert narrow.shape[0] == pytest.approx(wide.shape[0] / 2, abs=1)
+    assert narrow.mean(0).argmax() == wide.mean(0).argmax()
 
 
 def test_a_checkpoint_with_another_checksum_is_refused(tmp_path):
