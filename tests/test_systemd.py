@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from agent.config import load_config
+from agent.daemon.config import load_config
 from agent.daemon.rights import needed
 from tests.rig import program
 from tests.rig.daemon import RINGTRUE

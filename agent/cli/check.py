@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from agent.config import INSTALLED, load_daemon_config
 from agent.daemon.checkup import checkup
+from agent.daemon.config import INSTALLED, load_daemon_config
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

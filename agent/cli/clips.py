@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from agent.config import Config, load_config
+from agent.daemon.config import Config, load_config
 from agent.offline.channels import Route
 from agent.offline.cliplist import Clip, read_clips
 from agent.offline.trials import Rig

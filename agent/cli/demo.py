@@ -13,7 +13,7 @@ from typing import Any
 import soundfile
 
 import agent.demo
-from agent.config import Config
+from agent.daemon.config import Config
 from agent.daemon.service import serve
 from agent.demo.phone import TIMEOUT_S, call_by_audiosocket, call_by_sip
 from agent.demo.ports import HOST, free_port

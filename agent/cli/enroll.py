@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from agent.config import INSTALLED, INSTALLED_PROGRAM, Config, load_config
+from agent.daemon.config import INSTALLED, INSTALLED_PROGRAM, Config, load_config
 from agent.decide import voiceprints
 from agent.decide.voiceprints import Voices
 from agent.detect.bundle import Bundle

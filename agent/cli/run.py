@@ -9,7 +9,7 @@ import threading
 from pathlib import Path
 from queue import SimpleQueue
 
-from agent.config import load_daemon_config
+from agent.daemon.config import load_daemon_config
 from agent.daemon.service import serve
 from agent.engine import Engine
 

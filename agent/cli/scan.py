@@ -76,7 +76,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _configured(path: Path) -> Engine:
-    from agent.config import load_config  # It imports every part of the daemon, which slows the start.
+    from agent.daemon.config import load_config  # It imports every part of the daemon, which slows the start.
 
     config = load_config(path)
     return Engine(config.models, config.decision)

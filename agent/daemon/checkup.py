@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple, NoReturn
 
 import agent.demo
 from agent.actions.pbx import Pbx
-from agent.config import Config
 from agent.daemon import parts
+from agent.daemon.config import Config
 from agent.demo.ports import HOST, free_port
 from agent.engine import Engine
 from agent.errors import InputError

@@ -7,7 +7,7 @@ from typing import Any
 from agent.actions.asterisk import Asterisk
 from agent.actions.freeswitch import FreeSwitch
 from agent.actions.webhook import Webhook
-from agent.config import Config
+from agent.daemon.config import Config
 from agent.events.destination import Destination
 from agent.events.stdout import Stdout
 from agent.events.syslog import Syslog

@@ -4,7 +4,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from agent.config import Config, load_daemon_config
+from agent.daemon.config import Config, load_daemon_config
 from agent.engine import Engine
 from agent.errors import InputError
 

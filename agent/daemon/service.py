@@ -8,9 +8,9 @@ from contextlib import ExitStack, closing
 from importlib.metadata import version
 from queue import SimpleQueue
 
-from agent.config import Config
 from agent.daemon import parts
 from agent.daemon.answers import FirstAnswers
+from agent.daemon.config import Config
 from agent.daemon.health import Health
 from agent.daemon.intake import Intake
 from agent.daemon.ledger import Ledger

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from agent.config import Config
+from agent.daemon.config import Config
 from agent.daemon.service import serve
 from agent.daemon.web import MetricsSettings
 from agent.decide import voiceprints

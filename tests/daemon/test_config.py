@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.config import SOURCES, Config, load_config
+from agent.daemon.config import SOURCES, Config, load_config
 from agent.errors import InputError
 
 WHOLE = """[sip]
@@ -18,7 +18,7 @@ listen = "127.0.0.1:9092"
 [syslog]
 url = "udp://127.0.0.1:5514"
 """
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def keys_of(settings_class, table=""):
