@@ -19,7 +19,7 @@ from agent.offline.sheets import aligned, printable
 PROGRESS_AFTER_S = 2
 REASONS = {
     "undecided": "the evidence is not clear",
-    "hangup": "too little speech",
+    "hangup": "it ended before the evidence was clear",
     "no_speech": "no speech",
     "no_media": "no audio was captured",
 }
