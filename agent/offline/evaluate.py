@@ -113,6 +113,7 @@ def figures(calls: Calls) -> dict[str, Figure | None]:
     for (name, measure), values in zip(MEASURES.items(), np.array(draws).T, strict=True):
         if not np.isnan(value := measure(calls)):
             low, high = np.nanquantile([value, *values], [0.025, 0.975])
+            low = min(low, value)  # Resampling inflates the calibration error.
             if count := _cases(calls).get(name):
                 # Resampling sees no doubt in 0 of n, so the interval is never narrower than the binomial one.
                 hits = value * count
