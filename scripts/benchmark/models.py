@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import onnxruntime
 import torch
 
 from agent.detect.bundle import Bundle
-from agent.detect.detectors import Detector, WindowDetector
-from agent.detect.runtime import Model
+from agent.detect.detectors import Detector
 from agent.detect.window import LAST_STEP, STEP_ENDS, Windows
 from agent.media.audio import RATE, Audio, Samples
 from agent.media.ticks import Ticks
@@ -42,6 +42,8 @@ def measure(clips: Sequence[Clip], published: Path | None) -> Iterator[Sheet]:
     torch.set_num_threads(1)
     jobs, peak = _jobs(clips, published), arithmetic.Peak()
     rounds, peaks = [], []
+    for job in jobs.values():  # First runs are slow.
+        job.run()
     for _ in range(ROUNDS):
         rounds.append([_cpu_s(job.run) * RATE / job.samples for job in jobs.values()])
         peaks.append(peak.macs / _cpu_s(peak.run))
@@ -69,8 +71,12 @@ def _jobs(clips: Sequence[Clip], published: Path | None) -> dict[str, Job]:
 
     def whole_window(network: Aasist) -> Job:
         """Its speed does not depend on its weights or on the step, so one run of random ones will do."""
-        model = Model(graphs.whole_window(network, WINDOW).SerializeToString())
-        return Job(partial(WindowDetector(model, WINDOW).score, window[0]), step)
+        options = onnxruntime.SessionOptions()  # Not the daemon's, which would slow so large a model.
+        options.intra_op_num_threads = 1
+        session = onnxruntime.InferenceSession(
+            graphs.whole_window(network, WINDOW).SerializeToString(), options
+        )
+        return Job(partial(session.run, None, {"audio": window}), step)
 
     def streaming(detector: Detector, integer_macs: float = 0) -> Job:
         return Job(partial(_every_step, detector, speech), len(speech), integer_macs)
