@@ -1,7 +1,6 @@
 """`ringtrue run`: the daemon."""
 
 import argparse
-import ctypes
 import faulthandler
 import logging
 import signal
@@ -11,9 +10,8 @@ from queue import SimpleQueue
 
 from agent.daemon.config import load_daemon_config
 from agent.daemon.service import serve
+from agent.detect.heap import share_heap
 from agent.engine import Engine
-
-M_ARENA_MAX = -8  # From malloc.h.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)  # A thread's own heap could not be given back after calls.
+    share_heap()
     logging.basicConfig(format="ringtrue: %(message)s")
     faulthandler.enable(2)  # The watchdog's SIGABRT then shows where each thread was.
     stop = threading.Event()

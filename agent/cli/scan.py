@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
+from agent.detect.heap import release_memory, share_heap
 from agent.engine import Engine
 from agent.events.record import render
 from agent.ingest.survey import survey
@@ -17,6 +18,7 @@ from agent.offline.scan import Result, scan
 from agent.offline.sheets import aligned, printable
 
 PROGRESS_AFTER_S = 2
+LEGS_PER_RELEASE = 20
 REASONS = {
     "undecided": "the evidence is not clear",
     "hangup": "it ended before the evidence was clear",
@@ -48,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    share_heap()
     engine = _configured(args.config) if args.config else Engine()
     found, failed = survey(args.paths), False
     rows: list[Row] = []
@@ -57,7 +60,9 @@ def main(args: argparse.Namespace) -> int:
         closing(scan(found.targets, engine, bar.update)) as results,
     ):
         try:
-            for result in results:
+            for count, result in enumerate(results, 1):
+                if count % LEGS_PER_RELEASE == 0:
+                    release_memory()
                 with bar.get_lock():  # type: ignore[no-untyped-call, unused-ignore]
                     bar.clear()  # Not bar.write, which would draw it before its delay is over.
                     if args.json:

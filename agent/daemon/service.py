@@ -20,7 +20,7 @@ from agent.daemon.systemd import notify
 from agent.daemon.web import WebServer
 from agent.decide.drift import DriftMonitor
 from agent.decide.tables import Tables
-from agent.detect.runtime import release_memory
+from agent.detect.heap import release_memory
 from agent.engine import Engine, load_identity
 from agent.events.publisher import Publisher
 from agent.events.spool import DiskSpool, Spool

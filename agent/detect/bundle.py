@@ -12,7 +12,8 @@ import numpy as np
 
 from agent import stored
 from agent.detect.detectors import Detector, StreamingDetector, WindowDetector
-from agent.detect.runtime import Model, release_memory
+from agent.detect.heap import release_memory
+from agent.detect.runtime import Model
 from agent.errors import InputError
 from agent.media.audio import RATE, Audio, Channel
 from agent.media.frontend import LEVEL, Band, FrontEnd

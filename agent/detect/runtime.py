@@ -1,6 +1,5 @@
 """ONNX Runtime sessions, set up for many small calls from many threads."""
 
-import ctypes
 from functools import cached_property
 from pathlib import Path
 
@@ -15,11 +14,6 @@ PROVIDERS = {
     "cuda": "CUDAExecutionProvider",
     "tensorrt": "TensorrtExecutionProvider",
 }
-
-
-def release_memory() -> None:
-    """Give the models' working memory back to the system. The C library holds on to it otherwise."""
-    ctypes.CDLL(None).malloc_trim(0)
 
 
 class Model:
