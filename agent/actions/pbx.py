@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from io import BufferedRWPair
 from typing import Any
 
+from agent.addresses import Address
 from agent.events.destination import TIMEOUT_S, Destination, Record
-from agent.ingest.listener import Address
 
 LINE_BYTES = 8192
 BLOCK_LINES = 1000

@@ -13,6 +13,7 @@ from typing import Any
 import soundfile
 
 import agent.demo
+from agent.addresses import Address
 from agent.daemon.config import Config
 from agent.daemon.service import serve
 from agent.demo.phone import TIMEOUT_S, call_by_audiosocket, call_by_sip
@@ -22,7 +23,6 @@ from agent.errors import InputError
 from agent.events.stdout import StdoutSettings
 from agent.events.syslog import SyslogSettings
 from agent.ingest.audiosocket import AudioSocketSettings
-from agent.ingest.listener import Address
 from agent.ingest.sip import source as sip
 from agent.ingest.sip.settings import SipSettings
 from agent.leg import Event

@@ -113,6 +113,11 @@ class Tables:
     def fuse(self, scores: Mapping[str, float]) -> float:
         return fuse(self.weights, self.bias, scores)
 
+    def weigh(self, scores: Mapping[str, float], channel: Channel, step: int) -> tuple[float, Table]:
+        """The calibrated log-odds of spoof, and the table that gave them."""
+        table = self.pick(channel)
+        return table.log_odds(self.fuse(scores), step), table
+
     def save(self, path: Path) -> None:
         stored.write(path, FORMAT, asdict(self))
 

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TypeVar
 
+from agent.addresses import Address
 from agent.demo.ports import HOST
 from agent.errors import InputError
-from agent.ingest import audiosocket, sdp, sipmessage
-from agent.ingest.listener import Address
-from agent.ingest.sipmessage import SipMessage
+from agent.ingest import audiosocket
+from agent.ingest.signalling import sdp, sipmessage
+from agent.ingest.signalling.sipmessage import SipMessage
 from agent.media.codecs.base import PACKETS_PER_S, Pcm, split
 from agent.media.codecs.g711 import MU_LAW, RATE
 

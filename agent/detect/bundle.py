@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import soxr
 
 from agent import stored
 from agent.detect.detectors import Detector, StreamingDetector, WindowDetector
 from agent.detect.heap import release_memory
 from agent.detect.runtime import Model
 from agent.errors import InputError
-from agent.media.audio import RATE, Audio, Channel
+from agent.media.audio import RATE, Audio, Channel, Samples
 from agent.media.frontend import LEVEL, Band, FrontEnd
 
 FORMAT = 1
@@ -36,10 +37,14 @@ class Bundle:
             self._listed: dict[str, str] = manifest.get("sha256", {})
             band = manifest.get("band_hz")
             self.band: Band | None = (float(band[0]), float(band[1])) if band else None
+            self.rate: int = manifest.get("rate_hz", RATE)
+            """Of the speech that the front end gives, and the detectors take."""
             self._gate = self._load("gate", manifest["gate"], "cpu")["model"]
             for name, entry in manifest["detectors"].items():
                 kind = StreamingDetector if "encoder" in entry else WindowDetector
                 self.detectors[name] = kind(**self._load(name, entry, provider))
+            self.first_stage: str = manifest.get("first_stage") or next(iter(self.detectors))
+            """The detector that is cheap enough to score all speech."""
             speaker = manifest.get("speaker")
             self.speaker: Model | None = speaker and self._load("speaker", speaker, provider)["model"]
         if warm:
@@ -53,6 +58,12 @@ class Bundle:
 
     def front_end(self) -> FrontEnd:
         return FrontEnd(self._gate, self.band)
+
+    def embed(self, speech: Samples) -> Samples:
+        """The speaker model's unit vector for some levelled speech."""
+        assert self.speaker
+        embedding: Samples = self.speaker(soxr.resample(speech, self.rate, RATE)[None])[0][0]
+        return embedding
 
     def _warm(self) -> None:
         """Run each model once: first calls are slow, and a wrong entry should fail now, not on a call."""

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+from agent.addresses import Address
 from agent.demo.phone import SAMPLES, rtp
 from agent.ingest.capture.network import ETHERNET
-from agent.ingest.listener import Address
 from agent.media.codecs.base import PACKETS_PER_S
 from scripts.load import wire
 from scripts.load.voices import Voice

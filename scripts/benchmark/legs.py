@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from agent.addresses import Address
 from agent.demo.phone import paced
 from agent.demo.ports import HOST
 from agent.errors import InputError
-from agent.ingest.listener import Address
 from agent.media.codecs.base import PACKETS_PER_S
 from agent.media.frontend import DOZE_AFTER_S
 from agent.offline.sheets import Sheet

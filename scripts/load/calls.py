@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 from websockets.client import ClientProtocol
 from websockets.uri import parse_uri
 
+from agent.addresses import Address
 from agent.demo.phone import Dialog, rtp
 from agent.demo.ports import HOST
-from agent.ingest import audiosocket, sdp, streamed
-from agent.ingest.listener import Address
-from agent.ingest.sipmessage import SipMessage
+from agent.ingest import audiosocket, streamed
+from agent.ingest.signalling import sdp
+from agent.ingest.signalling.sipmessage import SipMessage
 from agent.media.codecs.base import PACKETS_PER_S
 from scripts.load import wire
 from scripts.load.voices import Voice

@@ -11,9 +11,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from agent.addresses import Address
 from agent.demo.ports import HOST, free_port
 from agent.errors import InputError
-from agent.ingest.listener import Address
 from agent.leg import Event
 
 RECIPES = Path(__file__).parents[2] / "docs/pbx"

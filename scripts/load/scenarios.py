@@ -8,8 +8,8 @@ from statistics import median
 
 import numpy as np
 
+from agent.addresses import Address
 from agent.engine import Engine
-from agent.ingest.listener import Address
 from agent.ingest.pcm import CHANNEL
 from agent.media.audio import Channel
 from scripts.load.calls import AudioSocketCall, Call, OverheardCall, SiprecCall

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from agent.addresses import Address
 from agent.demo.phone import paced
-from agent.ingest.listener import Address
 from agent.media.codecs.base import PACKETS_PER_S
 from scripts.load.calls import Call
 from scripts.load.voices import Voice

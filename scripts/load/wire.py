@@ -3,7 +3,7 @@
 import ipaddress
 import struct
 
-from agent.ingest.listener import Address
+from agent.addresses import Address
 from agent.media.formats import STATIC_FORMATS, Format
 
 DYNAMIC_TYPE = 96

@@ -9,8 +9,8 @@ from unittest import mock
 
 from jsonschema import Draft202012Validator
 
+from agent.addresses import Address
 from agent.demo.ports import free_port
-from agent.ingest.listener import Address
 from tests.rig import wait_for
 from tests.rig.rsyslog import Rsyslog
 

@@ -7,7 +7,7 @@ import uuid
 from contextlib import ExitStack
 
 from agent.demo.phone import SAMPLES, Dialog, paced, rtp
-from agent.ingest import sdp
+from agent.ingest.signalling import sdp
 from agent.media.codecs.g711 import MU_LAW
 
 SPEED = 4

@@ -11,12 +11,12 @@ from agent.errors import InputError
 from agent.ingest.capture.dialogs import LINGER_S, Call, Dialogs, Signalling
 from agent.ingest.capture.files import Frame
 from agent.ingest.capture.network import Dissector, Endpoint, host, host_and_port
-from agent.ingest.capture.stream import RtpStream
 from agent.ingest.capture.tcp import SipConnections
 from agent.ingest.source import Opener, OpenLeg
 from agent.leg import LegInfo
 from agent.media import rtp
 from agent.media.formats import NOT_AUDIO, STATIC_FORMATS, UNKNOWN_CODEC
+from agent.media.rtpstream import RtpStream
 
 MOST_LEGS = 4000
 MOST_CANDIDATES = 4096

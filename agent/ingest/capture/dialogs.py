@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from agent.errors import InputError
-from agent.ingest import sdp, sipmessage
 from agent.ingest.capture.network import Endpoint, host
+from agent.ingest.signalling import sdp, sipmessage
 from agent.media.formats import Format
 
 MOST_CALLS = 20_000

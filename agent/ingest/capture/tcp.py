@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from agent.ingest.capture.network import Endpoint, Packet
-from agent.ingest.sipmessage import START_LINE, Framer
+from agent.ingest.signalling.sipmessage import START_LINE, Framer
 
 SIP_PORT = 5060
 MOST_CONNECTIONS = 256

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec
 import pjsua2 as pj
 
 from agent.errors import InputError
-from agent.ingest import sdp, sipmessage
+from agent.ingest.signalling import sdp, sipmessage
 from agent.ingest.sip import native
 from agent.ingest.sip.identity import Identity
 from agent.ingest.sip.messages import Closed, Key, Opened, Send

@@ -5,8 +5,8 @@ from typing import Any
 
 import pjsua2 as pj
 
+from agent.addresses import Address
 from agent.errors import InputError
-from agent.ingest.listener import Address
 from agent.ingest.sip import native
 from agent.ingest.sip.media import BRIDGE_FRAME_MS, BRIDGE_RATE
 from agent.ingest.sip.settings import SipSettings, TlsSettings

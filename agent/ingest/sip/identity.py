@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from agent.errors import InputError
-from agent.ingest import sdp
+from agent.ingest.signalling import sdp
+from agent.ingest.signalling.metadata import Metadata
+from agent.ingest.signalling.sipmessage import Party, SipMessage
 from agent.ingest.sip.messages import Declined
-from agent.ingest.sip.metadata import Metadata
-from agent.ingest.sipmessage import Party, SipMessage
 from agent.media.formats import UNKNOWN_CODEC
 
 ORIGINAL_CALL_ID = ("x-original-call-id", "x-call-id")

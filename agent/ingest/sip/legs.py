@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from agent.errors import InputError
-from agent.ingest.capture.stream import RtpStream
 from agent.ingest.sip.messages import (
     Closed,
     Declined,
@@ -24,6 +23,7 @@ from agent.leg import LegInfo
 from agent.media import rtp
 from agent.media.audio import Audio, Channel
 from agent.media.codecs.base import to_samples
+from agent.media.rtpstream import RtpStream
 
 PAUSE_TICKS = 6
 """After this many ticks with no packet, what is held back for reordering is let go. A resting leg's

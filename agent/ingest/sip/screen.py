@@ -13,7 +13,7 @@ from contextlib import suppress
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 
 from agent.errors import InputError
-from agent.ingest import sipmessage
+from agent.ingest.signalling import sipmessage
 from agent.ingest.sip.native import Text, endpoint, library
 
 WORD = ctypes.sizeof(c_void_p)

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from ipaddress import ip_address
 from pathlib import Path
 
-from agent.ingest.listener import Address, ListenerSettings
+from agent.addresses import Address
+from agent.ingest.listener import ListenerSettings
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ import time
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from agent.addresses import Address
 from agent.ingest.intervals import READ_S, RESTING_READ_S
-from agent.ingest.listener import Address
 from agent.ingest.sip import native
 from agent.ingest.sip.messages import Decoded, Diverted, Key, Packets, Send, Skipped
 from agent.media.formats import Format, registered_name

@@ -13,8 +13,9 @@ from typing import Any
 import pjsua2 as pj
 
 from agent.errors import InputError
-from agent.ingest import sipmessage
 from agent.ingest.intervals import READ_S, RESTING_READ_S
+from agent.ingest.signalling import sipmessage
+from agent.ingest.signalling.sipmessage import Party
 from agent.ingest.sip import endpoint, native
 from agent.ingest.sip.call import Call, as_bytes, callback
 from agent.ingest.sip.identity import Identity
@@ -23,7 +24,6 @@ from agent.ingest.sip.messages import Closed, Failed, Key, Message, Notice, Read
 from agent.ingest.sip.screen import Screen
 from agent.ingest.sip.settings import SipSettings
 from agent.ingest.sip.sockets import SocketBudget
-from agent.ingest.sipmessage import Party
 
 REASONS = {403: "not_allowed", 486: "call_limit", 488: "codec", 503: "call_limit"}
 

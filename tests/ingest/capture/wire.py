@@ -4,10 +4,10 @@ import struct
 
 from agent.ingest.capture.calls import CallTracker
 from agent.ingest.capture.files import Frame
-from agent.ingest.capture.stream import RtpStream
 from agent.media.codecs import g711
 from agent.media.formats import STATIC_FORMATS
 from agent.media.rtp import RtpPacket
+from agent.media.rtpstream import RtpStream
 from scripts.load import wire
 from scripts.load.wire import udp
 from tests.media.sounds import speech

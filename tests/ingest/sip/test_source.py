@@ -10,9 +10,9 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
+from agent.addresses import Address
 from agent.demo.ports import free_port
 from agent.errors import InputError
-from agent.ingest.listener import Address
 from agent.ingest.sip import native
 from agent.ingest.sip.settings import SipSettings, TlsSettings
 from agent.ingest.sip.source import SipSource

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.errors import InputError
-from agent.ingest.sipmessage import LONGEST_BYTES, Framer, Party, parse
+from agent.ingest.signalling.sipmessage import LONGEST_BYTES, Framer, Party, parse
 
 START = b"INVITE sip:b SIP/2.0\r\n"
 MULTIPART = (

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.ingest.sip.metadata import MAX_ENTRIES, Metadata
+from agent.ingest.signalling.metadata import MAX_ENTRIES, Metadata
 from tests.rig.recording_client import METADATA
 
 COMPLETE = METADATA.format(call_id="original", callee="bob")

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from agent.ingest.capture.stream import RtpStream
 from agent.media.codecs import amr, g711, g722, g729
 from agent.media.formats import STATIC_FORMATS, Format
+from agent.media.rtpstream import RtpStream
 from tests.ingest.capture.wire import PAYLOADS, PCM, hear, packets_of
 from tests.media.sounds import level, likeness, speech
 from tests.rig.recorder import RecordedLeg

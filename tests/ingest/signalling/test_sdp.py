@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.errors import InputError
-from agent.ingest import sdp
+from agent.ingest.signalling import sdp
 from agent.media.formats import Format
 
 OFFER = b"""v=0

@@ -1,0 +1,1 @@
+"""SIP, SDP and SIPREC metadata, parsed with no I/O."""
