@@ -8,10 +8,10 @@ from itertools import groupby
 from operator import itemgetter
 
 from agent.errors import InputError
+from agent.ingest.connections.pcm import CHANNEL, PcmFeed
+from agent.ingest.connections.server import TcpSource
 from agent.ingest.listener import ListenerSettings
-from agent.ingest.pcm import CHANNEL, PcmFeed
 from agent.ingest.source import Consumer, OpenLeg, new_leg_id
-from agent.ingest.tcp import TcpSource
 from agent.leg import LegInfo
 
 HEADER = struct.Struct(">BH")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from agent.errors import InputError
-from agent.ingest.pcm import CHANNEL
+from agent.ingest.connections.pcm import CHANNEL
 from agent.ingest.source import Consumer, OpenLeg, new_leg_id
 from agent.leg import LegInfo
 from agent.media.audio import Audio, Samples

@@ -2,11 +2,11 @@
 
 from collections import deque
 from collections.abc import Iterable, Mapping
+from typing import Any, Protocol
 
 import numpy as np
 
 from agent.errors import InputError
-from agent.ingest.source import OpenLeg
 from agent.media.audio import Audio, Channel
 from agent.media.codecs import open_decoder
 from agent.media.codecs.base import CodecError, Decoder, Pcm, to_samples
@@ -30,6 +30,21 @@ _SRTP_TRAILER_BYTES = range(4, 21)
 _SRTP_EVIDENCE_PACKETS = 5
 
 
+class AudioSink(Protocol):
+    """Where one leg's audio goes. A source's open leg is one."""
+
+    @property
+    def resting(self) -> bool: ...
+
+    def feed(self, audio: Audio) -> None: ...
+
+    def skip(self, seconds: float) -> None: ...
+
+    def abandon(self, reason: str, **fields: Any) -> None: ...
+
+    def end(self, *, packets: int = 0, lost: int = 0) -> None: ...
+
+
 class Meter:
     """Bitrate and loss over the last few seconds."""
 
@@ -47,7 +62,7 @@ class Meter:
 class RtpStream:
     """One leg, across changes of SSRC, numbering and codec. Each packet is decoded as it says."""
 
-    def __init__(self, leg: OpenLeg, formats: Mapping[int, Format]) -> None:
+    def __init__(self, leg: AudioSink, formats: Mapping[int, Format]) -> None:
         self.formats = formats
         """By payload type. Replaced when the call is renegotiated."""
         self._leg = leg

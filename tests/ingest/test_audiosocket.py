@@ -124,10 +124,10 @@ def test_one_peers_nonsense_leaves_another_call_alone(served):
 
 def test_connections_are_limited_and_idle_ones_give_way(served, monkeypatch):
     recorder, address = served
-    monkeypatch.setattr("agent.ingest.tcp.MAX_CONNECTIONS", 1)
+    monkeypatch.setattr("agent.ingest.connections.server.MAX_CONNECTIONS", 1)
     with socket.create_connection(address, 60) as idle, socket.create_connection(address, 60):
         recorder.reported(event="call_refused", reason="call_limit")
-        monkeypatch.setattr("agent.ingest.tcp.GREETING_S", 0)
+        monkeypatch.setattr("agent.ingest.connections.server.GREETING_S", 0)
         assert idle.recv(1) == b""
 
 

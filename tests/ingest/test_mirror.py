@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 from agent.errors import InputError
-from agent.ingest.capture import ring
-from agent.ingest.mirror import MirrorSettings, MirrorSource
+from agent.ingest.mirror import MirrorSettings, MirrorSource, ring
 from scripts.load.wire import ethernet
 from tests.ingest.capture.wire import PCM, set_up, signal, talk
 from tests.rig import wait_for

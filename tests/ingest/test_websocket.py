@@ -11,9 +11,10 @@ from websockets.sync.client import connect
 
 from agent.demo.ports import free_port
 from agent.errors import InputError
-from agent.ingest.announcement import ALIASES
-from agent.ingest.streamed import StreamedCall
-from agent.ingest.websocket import WebSocketSession, WebSocketSettings, WebSocketSource
+from agent.ingest.websocket import WebSocketSettings, WebSocketSource
+from agent.ingest.websocket.announcement import ALIASES
+from agent.ingest.websocket.call import StreamedCall
+from agent.ingest.websocket.session import WebSocketSession
 from agent.media.codecs.base import split
 from agent.media.codecs.g711 import A_LAW, MU_LAW
 from tests.rig import speech

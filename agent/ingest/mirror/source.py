@@ -9,8 +9,8 @@ from typing import Any
 from agent.errors import InputError
 from agent.ingest.capture.calls import CallTracker
 from agent.ingest.capture.files import Frame
-from agent.ingest.capture.ring import Ring
 from agent.ingest.intervals import READ_S, RESTING_READ_S
+from agent.ingest.mirror.ring import Ring
 from agent.ingest.source import Consumer
 
 DROP_REPORT_S = 10

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from agent.ingest.pcm import CHECK_BYTES, PcmFeed
+from agent.ingest.connections.pcm import CHECK_BYTES, PcmFeed
 from agent.media.codecs.g711 import A_LAW, MU_LAW
 from tests.rig import speech
 from tests.rig.recorder import RecordedLeg

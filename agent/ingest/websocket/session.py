@@ -10,11 +10,11 @@ from websockets.server import ServerProtocol
 from websockets.typing import Subprotocol
 
 from agent.errors import InputError
-from agent.ingest import announcement
+from agent.ingest.connections.server import TcpSource
 from agent.ingest.listener import ListenerSettings
 from agent.ingest.source import Consumer
-from agent.ingest.streamed import StreamedCall
-from agent.ingest.tcp import TcpSource
+from agent.ingest.websocket import announcement
+from agent.ingest.websocket.call import StreamedCall
 
 MAX_MESSAGE_BYTES = 1 << 22
 ANNOUNCE_S = 5.0

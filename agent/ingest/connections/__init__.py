@@ -1,0 +1,1 @@
+"""What AudioSocket and WebSocket share: one TCP connection for each call, and audio that it carries."""

@@ -1,0 +1,5 @@
+"""Recordings on disk: finding them, and reading their audio."""
+
+from agent.ingest.recordings.reader import SUFFIXES, Recording, open_recording, read_recording
+
+__all__ = ["SUFFIXES", "Recording", "open_recording", "read_recording"]
