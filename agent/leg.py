@@ -29,6 +29,8 @@ class LegInfo:
     """Events carry this until audio tells otherwise."""
     details: Mapping[str, str] = field(default_factory=dict)
     """Copied into every event: source, caller, callee, direction, peer."""
+    pair: str | None = None
+    """A key that only the two directions of one call share, so that each one's echo can be left out."""
 
 
 class Hearing:
@@ -68,6 +70,10 @@ class Leg:
         """Still waiting for its first `commit` or `defer`."""
         self.resting_s = 0.0
         """How much of the coming audio will be ignored. A source may `skip` it without decoding."""
+
+    @property
+    def listening(self) -> bool:
+        return self.resting_s < math.inf
 
     def feed(self, audio: Audio, *, spare: bool = True) -> list[Event]:
         """Without `spare` CPU, a leg that has had its first answer does not listen on."""

@@ -22,6 +22,9 @@ class _Ignored:
     """A leg that the filter leaves out. It costs nothing and gives no event."""
 
     resting = True
+    listening = False
+
+    def align(self, clock_s: float) -> None: ...
 
     def feed(self, audio: Audio) -> None: ...
 

@@ -66,6 +66,12 @@ class PooledLeg:
     def resting(self) -> bool:
         return self.rest_s > 0
 
+    @property
+    def listening(self) -> bool:
+        return self.rest_s < float("inf")
+
+    def align(self, clock_s: float) -> None: ...
+
     def feed(self, audio: Audio) -> None:
         with self._pool.lock:
             if audio.seconds <= self.rest_s or self.samples >= BACKLOG_SAMPLES:

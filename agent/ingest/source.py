@@ -11,18 +11,18 @@ from agent.leg import Event, LegInfo
 from agent.media.audio import Audio
 
 
-class OpenLeg(Protocol):
-    """One direction of one call. After `end`, every call is ignored."""
+class LegSink(Protocol):
+    """Takes one direction of one call. After `end`, every call is ignored."""
 
     @property
-    def resting(self) -> bool:
-        """Whether the next audio would be ignored, so that the source may `skip` it without decoding."""
+    def listening(self) -> bool:
+        """False once no more audio is needed, for good. The source may then `skip` it without decoding."""
 
     def feed(self, audio: Audio) -> None:
         """Hand over the next audio. The source must not change its samples afterwards."""
 
     def skip(self, seconds: float) -> None:
-        """Count audio that arrived but was not decoded."""
+        """Count audio that arrived and need not be analysed."""
 
     def abandon(self, reason: str, **fields: Any) -> None:
         """Stop analysing for good, with a `defer` of this reason and these fields. `end` is still due."""
@@ -31,19 +31,29 @@ class OpenLeg(Protocol):
         """The leg is over."""
 
 
+class OpenLeg(LegSink, Protocol):
+    """A source's handle on a leg."""
+
+    def align(self, clock_s: float) -> None:
+        """Say when the next audio began, on any clock that the two legs of a pair share.
+
+        Call it before the first audio, and after each gap that is neither fed nor skipped, such as a hold or
+        suppressed silence. An error of up to 0.2 s does no harm. Legs that begin together and have no gaps,
+        like the channels of a stereo stream, need not call it.
+        """
+
+
 class Opener(Protocol):
     def open(self, info: LegInfo) -> OpenLeg:
         """Start a leg. `info.leg` is unique, and `info.details` has the source and, where they are known,
         caller, callee, direction (`caller` or `callee`: who speaks) and peer.
+
+        The two directions of one call have the same `info.pair`, and are fed from one thread.
         """
 
 
 class Consumer(Opener, Protocol):
     """What a live source feeds."""
-
-    @property
-    def resting(self) -> bool:
-        """Whether every leg rests, so that a source may read less often."""
 
     def report(self, event: Event) -> None:
         """Publish an event that is about no leg, such as a refused call."""

@@ -11,6 +11,8 @@ class RecordedLeg:
     def __init__(self, info):
         self.info = info
         self.resting = False
+        self.listening = True
+        self.alignments = []
         self.audio = []
         self.skipped_s = 0.0
         self.abandoned = []
@@ -19,6 +21,10 @@ class RecordedLeg:
     def feed(self, audio):
         if not self.abandoned:
             self.audio.append(audio)
+
+    def align(self, clock_s):
+        """Kept with the leg's position in its own audio."""
+        self.alignments.append((self.seconds + self.skipped_s, clock_s))
 
     def skip(self, seconds):
         self.skipped_s += seconds
