@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from agent.errors import InputError
-from agent.ingest.recordings.reader import SUFFIXES
+from agent.ingest.recordings.formats import SUFFIXES
 
 
 def _fail(error: OSError) -> None:

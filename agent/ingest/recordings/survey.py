@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agent.ingest.capture import files
 from agent.ingest.recordings.folders import files_in
-from agent.ingest.recordings.reader import SUFFIXES
+from agent.ingest.recordings.formats import SUFFIXES
 
 
 @dataclass(frozen=True)
