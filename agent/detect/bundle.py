@@ -31,6 +31,8 @@ class Bundle:
         """Without `warm`, each model is loaded only if it is used."""
         self._folder = folder
         self.detectors: dict[str, Detector] = {}
+        self.models: dict[str, list[Model]] = {}
+        """The graphs behind each name in the manifest."""
         self.checksums: dict[str, str] = {}
         """For each model, a digest of all that shapes its output: files, settings and band."""
         with stored.reading(folder / MANIFEST, "manifest", FORMAT) as manifest:
@@ -57,7 +59,7 @@ class Bundle:
         return {name: self.checksums[name] for name in ("gate", *self.detectors)}
 
     def front_end(self) -> FrontEnd:
-        return FrontEnd(self._gate, self.band)
+        return FrontEnd(self._gate, self.band, self.rate)
 
     def embed(self, speech: Samples) -> Samples:
         """The speaker model's unit vector for some levelled speech."""
@@ -96,5 +98,6 @@ class Bundle:
                     f"{path} does not match its checksum in {MANIFEST}: it is damaged or changed"
                 )
             loaded[role] = Model(path, provider)
+            self.models.setdefault(name, []).append(loaded[role])
         self.checksums[name] = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
         return loaded

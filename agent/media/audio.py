@@ -9,7 +9,9 @@ Samples = NDArray[np.float32]
 """Mono audio, with full scale at ±1."""
 
 RATE = 16_000
-"""The sample rate that the models work at."""
+"""The sample rate of wideband speech, which the speaker model and published detectors take."""
+NARROW_RATE = 8_000
+"""The sample rate of telephone speech, which the default gate and detectors take."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,17 +1,17 @@
-"""Turns a leg's decoded audio into what the models hear: band-limited 16 kHz speech at a set level."""
+"""Turns a leg's decoded audio into what the models hear: band-limited speech at a set level."""
 
 from functools import cache
 
 import numpy as np
 import soxr
 
-from agent.media.audio import RATE, Audio, Samples
+from agent.media.audio import Audio, Samples
 from agent.media.gate import Gate, Network
 
 Band = tuple[float, float]
 """The lowest and highest frequency kept, in hertz."""
 
-TAPS = 255
+FILTER_S = 0.016
 LEVEL = 0.08
 """The root mean square that speech is brought to."""
 DOZE_AFTER_S = 1.0
@@ -20,9 +20,9 @@ DOZE_S = 0.4
 
 
 @cache
-def band_pass(band: Band) -> Samples:
-    edges = np.array(band)[:, None] * 2 / RATE
-    low_passes = np.sinc(edges * (np.arange(TAPS) - TAPS // 2)) * np.kaiser(TAPS, 8)
+def band_pass(band: Band, rate: int) -> Samples:
+    edges, taps = np.array(band)[:, None] * 2 / rate, round(FILTER_S * rate) - 1
+    low_passes = np.sinc(edges * (np.arange(taps) - taps // 2)) * np.kaiser(taps, 8)
     low_passes /= low_passes.sum(axis=1, keepdims=True)
     return np.asarray(low_passes[1] - low_passes[0], dtype=np.float32)
 
@@ -30,11 +30,12 @@ def band_pass(band: Band) -> Samples:
 class FrontEnd:
     """Resamples, filters and gates one stretch of one leg. The sample rate may change on the way."""
 
-    def __init__(self, gate: Network, band: Band | None) -> None:
-        self._gate = Gate(gate)
-        self._band = band
-        self._history = np.zeros(TAPS - 1, np.float32)
-        self._rate = RATE
+    def __init__(self, gate: Network, band: Band | None, rate: int) -> None:
+        """`rate` is that of the speech which comes out."""
+        self._gate = Gate(gate, rate)
+        self._filter = band_pass(band, rate) if band else np.ones(1, np.float32)
+        self._history = np.zeros(len(self._filter) - 1, np.float32)
+        self._rate = self._speech_rate = rate
         self._resampler: soxr.ResampleStream | None = None
         self._gathered = np.zeros(0, np.float32)
         self._quiet_s = 0.0
@@ -43,7 +44,8 @@ class FrontEnd:
         before = self._gathered[:0]
         if audio.rate != self._rate:
             before, self._rate = self._speech(last=True), audio.rate
-            self._resampler = None if audio.rate == RATE else soxr.ResampleStream(audio.rate, RATE, 1)
+            rates = audio.rate, self._speech_rate
+            self._resampler = soxr.ResampleStream(*rates, 1) if len(set(rates)) > 1 else None
         self._gathered = np.concatenate([self._gathered, audio.samples])
         if self._quiet_s > DOZE_AFTER_S and len(self._gathered) < DOZE_S * self._rate:
             return before
@@ -62,10 +64,10 @@ class FrontEnd:
         samples, self._gathered = self._gathered, self._gathered[:0]
         if self._resampler:
             samples = self._resampler.resample_chunk(samples, last=last)
-        if self._band and len(samples):
+        if len(samples):
             joined = np.concatenate([self._history, samples])
-            self._history = joined[1 - TAPS :]
-            samples = np.convolve(joined, band_pass(self._band), "valid").astype(np.float32, copy=False)
+            self._history = joined[len(samples) :]
+            samples = np.convolve(joined, self._filter, "valid").astype(np.float32, copy=False)
         return self._gate.feed(samples)
 
 

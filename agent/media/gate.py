@@ -2,14 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from agent.media.audio import Samples
 
-HOP = 320
-SPAN = 512
+FRAMES_PER_S = 50
+SPAN_S = 0.032
 BINS = slice(4, 116)
 """125 to 3,600 Hz, which every telephone codec carries."""
 FEATURES = BINS.stop - BINS.start + 1
@@ -25,16 +25,22 @@ SURE = 4.5
 MOST_UNSURE = 50
 """Frames that are kept while waiting for that."""
 
-TAPER = np.hanning(SPAN).astype(np.float32)
-TAPER *= np.sqrt(2 / SPAN / np.sum(TAPER**2))
-
 Network = Callable[[Samples, Samples], Sequence[Samples]]
 """Takes [frames, FEATURES] and a state, and gives each frame's log-odds of speech and the next state."""
 
 
-def band_powers(audio: Samples) -> Samples:
+@cache
+def taper(rate: int) -> Samples:
+    window = np.hanning(round(SPAN_S * rate))
+    return (window * np.sqrt(2 / len(window) / np.sum(window**2))).astype(np.float32)
+
+
+def band_powers(audio: Samples, rate: int) -> Samples:
     """[frames, bins], scaled so that a row sums to the frame's mean square within the band."""
-    spectrum = np.fft.rfft(sliding_window_view(audio, SPAN)[::HOP] * TAPER)[:, BINS]
+    window, hop, size = taper(rate), rate // FRAMES_PER_S, audio.itemsize
+    shape = (len(audio) - len(window)) // hop + 1, len(window)
+    frames: Samples = np.ndarray(shape, audio.dtype, audio, strides=(hop * size, size))
+    spectrum = np.fft.rfft(frames * window)[:, BINS]
     return np.asarray(spectrum.real**2 + spectrum.imag**2, dtype=np.float32)
 
 
@@ -53,31 +59,32 @@ def features(powers: Samples, peak_db: float = FLOOR_DB) -> tuple[Samples, float
 class Gate:
     """One leg's gate. Audio comes out `LOOKAHEAD` frames after it goes in."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, rate: int) -> None:
         self._network = network
+        self._rate, self._hop = rate, rate // FRAMES_PER_S
         self._state = np.zeros(STATE, np.float32)
         self._peak_db = FLOOR_DB
-        self._waiting = np.zeros(LOOKAHEAD * HOP, np.float32)
+        self._waiting = np.zeros(LOOKAHEAD * self._hop, np.float32)
         self._heard = False
         self._unsure: deque[Samples] = deque(maxlen=MOST_UNSURE)
         self._open = False
 
     def feed(self, audio: Samples) -> Samples:
-        waiting = np.concatenate([self._waiting, audio])
-        count = len(waiting) // HOP - LOOKAHEAD
-        judged, self._waiting = waiting[: count * HOP], waiting[count * HOP :]
+        waiting, hop = np.concatenate([self._waiting, audio]), self._hop
+        count = len(waiting) // hop - LOOKAHEAD
+        judged, self._waiting = waiting[: count * hop], waiting[count * hop :]
         if count == 0:
             return judged
-        powers = band_powers(waiting[LOOKAHEAD * HOP + HOP - SPAN :])
+        powers = band_powers(waiting[(LOOKAHEAD + 1) * hop - len(taper(self._rate)) :], self._rate)
         if not self._heard:  # Silence before the first sound must leave no trace in the state.
             audible = np.flatnonzero(powers.sum(axis=1) >= 10 ** (FLOOR_DB / 10))
             if len(audible) == 0:
                 return judged[:0]
-            self._heard, powers, judged = True, powers[audible[0] :], judged[audible[0] * HOP :]
+            self._heard, powers, judged = True, powers[audible[0] :], judged[audible[0] * hop :]
         rows, self._peak_db = features(powers, self._peak_db)
         odds, self._state = self._network(rows, self._state)
         speech = [judged[:0]]
-        for frame, chance in zip(judged.reshape(-1, HOP), odds.tolist(), strict=True):
+        for frame, chance in zip(judged.reshape(-1, hop), odds.tolist(), strict=True):
             self._open = chance > (0 if self._open else SURE)
             self._unsure.append(frame)
             if self._open:
@@ -87,4 +94,4 @@ class Gate:
         return np.concatenate(speech)
 
     def flush(self) -> Samples:
-        return self.feed(np.zeros((LOOKAHEAD + 1) * HOP, np.float32))
+        return self.feed(np.zeros((LOOKAHEAD + 1) * self._hop, np.float32))

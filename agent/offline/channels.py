@@ -105,7 +105,7 @@ class Hop:
 
     def transmit(self, samples: Samples, rate: int, rng: np.random.Generator) -> Audio:
         codec = CODECS[self.codec]
-        if self.codec == "clean" and rate == RATE and not self.loss_percent:
+        if self.codec == "clean" and rate <= RATE and not self.loss_percent:
             return Audio(samples, rate, Channel(codec.form.name, float(codec.usual_bps)))
         decoder = open_decoder(codec.form)
         if not len(samples):
@@ -150,9 +150,9 @@ class Route:
     def __str__(self) -> str:
         return "+".join(map(str, self.hops))
 
-    def transmit(self, samples: Samples, rng: np.random.Generator) -> Audio:
-        """What the daemon would make of 16 kHz audio: as long, and late by the codecs' few milliseconds."""
-        audio = self.hops[0].transmit(samples, RATE, rng)
+    def transmit(self, samples: Samples, rng: np.random.Generator, rate: int = RATE) -> Audio:
+        """What the daemon would make of some audio: as long, and late by the codecs' few milliseconds."""
+        audio = self.hops[0].transmit(samples, rate, rng)
         for hop in self.hops[1:]:
             audio = hop.transmit(audio.samples, audio.rate, rng)
         return audio

@@ -3,7 +3,9 @@ import pytest
 
 from agent.media.audio import RATE, Audio, Channel
 from agent.media.frontend import DOZE_S, LEVEL, FrontEnd, Leveller
-from agent.media.gate import HOP, LOOKAHEAD, SURE, Gate
+from agent.media.gate import FRAMES_PER_S, LOOKAHEAD, SURE, Gate
+
+HOP = RATE // FRAMES_PER_S
 
 
 def always_speech(rows, state):
@@ -21,7 +23,7 @@ def level_db(samples, hertz):
 
 
 def test_upsampling_leaves_no_image():
-    heard = FrontEnd(always_speech, None).whole(tone(3000, 8000))
+    heard = FrontEnd(always_speech, None, RATE).whole(tone(3000, 8000))
     assert level_db(heard, 3000) == pytest.approx(0, abs=0.1)
     assert level_db(heard, 5000) < -90
 
@@ -31,13 +33,15 @@ def test_only_the_band_is_kept(hertz, low, high):
     both = tone(hertz, 48000).samples + tone(1000, 48000).samples
     assert (
         low
-        < level_db(FrontEnd(always_speech, (120, 3700)).whole(Audio(both, 48000, Channel("L16"))), hertz)
+        < level_db(
+            FrontEnd(always_speech, (120, 3700), RATE).whole(Audio(both, 48000, Channel("L16"))), hertz
+        )
         < high
     )
 
 
 def test_no_audio_is_lost_when_the_rate_changes():
-    front_end = FrontEnd(always_speech, None)
+    front_end = FrontEnd(always_speech, None, RATE)
     heard = [front_end.feed(tone(500, rate, 1)) for rate in (8000, 16000, 44100)] + [front_end.flush()]
     assert sum(map(len, heard)) == pytest.approx(3 * RATE, abs=(LOOKAHEAD + 1) * HOP)
 
@@ -51,12 +55,12 @@ def test_a_quiet_line_is_judged_seldom_and_loses_none_of_the_speech_after_it():
 
     click = np.ones(8, np.float32)
     samples = np.concatenate([click, np.zeros(20 * 8000, np.float32), tone(500, 8000).samples])
-    front_end = FrontEnd(by_level, (120, 3700))
+    front_end = FrontEnd(by_level, (120, 3700), RATE)
     ticks = [Audio(part, 8000, Channel("L16")) for part in np.split(samples, range(800, len(samples), 800))]
     heard = [front_end.feed(tick) for tick in ticks] + [front_end.flush()]
     assert len(calls) < 35 + 20 / DOZE_S
     assert sum(map(len, heard[:210])) > RATE / 2  # Within its first second.
-    whole = FrontEnd(by_level, (120, 3700)).whole(Audio(samples, 8000, Channel("L16")))
+    whole = FrontEnd(by_level, (120, 3700), RATE).whole(Audio(samples, 8000, Channel("L16")))
     assert np.allclose(np.concatenate(heard), whole, atol=1e-6)
 
 
@@ -66,7 +70,7 @@ def test_the_gate_passes_whole_runs_that_become_sure_and_no_others():
         np.repeat(np.arange(len(odds), dtype=np.float32), HOP) / 100
         + tone(500, RATE).samples[: len(odds) * HOP]
     )
-    speech = Gate(lambda rows, state: (np.array(odds), state)).feed(frames)
+    speech = Gate(lambda rows, state: (np.array(odds), state), RATE).feed(frames)
     assert np.array_equal(speech, frames[3 * HOP : 7 * HOP])
 
 
