@@ -19,10 +19,13 @@ def shipped(folder: str) -> Path:
 
 @contextmanager
 def reading(path: Path, kind: str, version: int) -> Iterator[dict[str, Any]]:
-    """Yield a file's fields. A field that the block finds missing or wrong becomes an `InputError`."""
+    """Yield a file's fields, in this format or an earlier one.
+
+    A field that the block finds missing or wrong becomes an `InputError`.
+    """
     try:
         fields = json.loads(path.read_bytes())
-        if (found := fields.pop("format")) != version:
+        if (found := fields.pop("format")) not in range(1, version + 1):
             raise InputError(f"{path} has {kind} format {found}, and this Ringtrue reads format {version}")
         yield fields
     except OSError as error:

@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from agent import stored
+from agent.decide.monitoring import Monitoring
 from agent.detect.window import STEP_ENDS
 from agent.errors import InputError
 from agent.media.audio import Channel
 
-FORMAT = 1
+FORMAT = 2
 DEFAULT = stored.shipped("calibration_tables") / "default.json"
+RELEASED = DEFAULT.with_name("released.json")
+"""The default tables of the previous models. A site's operating point is measured from theirs."""
+LOWEST_THRESHOLD = 0.6
 
 
 def probability(log_odds: float) -> float:
@@ -91,6 +95,7 @@ class Tables:
     fake_peaks: tuple[float, ...] = ()
     """Percentiles of the highest `p_spoof` that the calibration fakes held: what a threshold would catch."""
     notes: Mapping[str, Any] = field(default_factory=dict)
+    monitoring: Monitoring = field(default_factory=Monitoring)
 
     def __post_init__(self) -> None:
         if not 0 < self.bonafide_threshold < 0.5 < self.spoof_threshold < 1:
@@ -121,21 +126,50 @@ class Tables:
     def save(self, path: Path) -> None:
         stored.write(path, FORMAT, asdict(self))
 
+    @property
+    def carried_over(self) -> bool:
+        """Whether these stand in for a site's tables that were fitted on the previous models."""
+        return "carried_over" in self.notes
+
     @classmethod
-    def load(cls, path: Path, models: Mapping[str, str]) -> "Tables":
-        """Read tables, and refuse them unless they were fitted on just these models."""
+    def read(cls, path: Path) -> "Tables":
         with stored.reading(path, "calibration table", FORMAT) as fields:
             fields["tables"] = tuple(map(_table, fields["tables"]))
             fields["fake_peaks"] = tuple(fields["fake_peaks"])
-            tables = cls(**fields)
-        if others := [
-            name for name in {**tables.models, **models} if tables.models.get(name) != models.get(name)
-        ]:
-            raise InputError(
-                f"{path} was fitted on other models ({', '.join(others)}): "
-                "make tables for this bundle with `ringtrue calibrate`"
-            )
-        return tables
+            fields["monitoring"] = Monitoring(**fields.get("monitoring", {}))
+            return cls(**fields)
+
+    @classmethod
+    def load(cls, path: Path, models: Mapping[str, str]) -> "Tables":
+        """Tables for these models. Those of other models are refused, except across an upgrade."""
+        tables = cls.read(path)
+        if tables.models == models:
+            return tables
+        current, released = cls.read(DEFAULT), cls.read(RELEASED)
+        if (tables.models, models) == (released.models, current.models):
+            return _carried_over(tables, released, current)
+        if (tables, models) == (current, released.models):
+            return released
+        others = [name for name in {**tables.models, **models} if tables.models.get(name) != models.get(name)]
+        raise InputError(
+            f"{path} was fitted on other models ({', '.join(others)}): "
+            "make tables for this bundle with `ringtrue calibrate`"
+        )
+
+
+def _carried_over(site: Tables, released: Tables, current: Tables) -> Tables:
+    """The current tables, with each threshold moved by as many log-odds as the site had moved its own."""
+
+    def moved(key: str) -> float:
+        own, old, new = (log_odds(getattr(tables, key)) for tables in (site, released, current))
+        return round(probability(new + own - old), 12)
+
+    return replace(
+        current,
+        spoof_threshold=min(max(moved("spoof_threshold"), LOWEST_THRESHOLD), 1 - 1e-12),
+        bonafide_threshold=min(max(moved("bonafide_threshold"), 1e-12), 1 - LOWEST_THRESHOLD),
+        notes={**current.notes, "carried_over": dict(site.notes)},
+    )
 
 
 def _table(fields: dict[str, Any]) -> Table:

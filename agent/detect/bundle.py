@@ -19,7 +19,7 @@ from agent.errors import InputError
 from agent.media.audio import RATE, Audio, Channel, Samples
 from agent.media.frontend import LEVEL, Band, FrontEnd
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 DEFAULT = stored.shipped("models")
 
@@ -37,6 +37,7 @@ class Bundle:
         """For each model, a digest of all that shapes its output: files, settings and band."""
         with stored.reading(folder / MANIFEST, "manifest", FORMAT) as manifest:
             self._listed: dict[str, str] = manifest.get("sha256", {})
+            self._for_gpu: dict[str, str] = manifest.get("gpu", {})
             band = manifest.get("band_hz")
             self.band: Band | None = (float(band[0]), float(band[1])) if band else None
             self.rate: int = manifest.get("rate_hz", RATE)
@@ -69,16 +70,16 @@ class Bundle:
 
     def _warm(self) -> None:
         """Run each model once: first calls are slow, and a wrong entry should fail now, not on a call."""
-        hiss = np.random.default_rng(0).normal(0, LEVEL, RATE).astype(np.float32)
+        hiss = np.random.default_rng(0).normal(0, LEVEL, self.rate).astype(np.float32)
         with self._trying("the gate"):
-            self.front_end().whole(Audio(hiss, RATE, Channel("L16")))
+            self.front_end().whole(Audio(hiss, self.rate, Channel("L16")))
         for name, detector in self.detectors.items():
             with self._trying(f"detector {name}"):
                 if not math.isfinite(detector.start()(hiss)):
                     raise ValueError("its score is not a number")
         if self.speaker:
             with self._trying("the speaker model"):
-                self.speaker(hiss[None])
+                self.embed(hiss)
 
     @contextmanager
     def _trying(self, model: str) -> Iterator[None]:
@@ -91,13 +92,18 @@ class Bundle:
         """The entry, with a loaded model in place of each file name."""
         loaded, identity = dict(entry), dict(entry, band=self.band)
         for role in entry.keys() & {"model", "encoder", "head"}:
-            path = self._folder / entry[role]
-            identity[role] = hashlib.sha256(path.read_bytes()).hexdigest()
-            if self._listed.get(entry[role], identity[role]) != identity[role]:
-                raise InputError(
-                    f"{path} does not match its checksum in {MANIFEST}: it is damaged or changed"
-                )
-            loaded[role] = Model(path, provider)
+            file = entry[role]
+            identity[role] = self._checksum(file)
+            if provider != "cpu" and file in self._for_gpu:
+                self._checksum(file := self._for_gpu[file])
+            loaded[role] = Model(self._folder / file, provider)
             self.models.setdefault(name, []).append(loaded[role])
         self.checksums[name] = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
         return loaded
+
+    def _checksum(self, file: str) -> str:
+        path = self._folder / file
+        found = hashlib.sha256(path.read_bytes()).hexdigest()
+        if self._listed.get(file, found) != found:
+            raise InputError(f"{path} does not match its checksum in {MANIFEST}: it is damaged or changed")
+        return found

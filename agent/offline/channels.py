@@ -35,6 +35,10 @@ class Codec:
     usual_bps: int
     choices_bps: Sequence[int] = ()
 
+    @property
+    def sample_by_sample(self) -> bool:
+        return self.form.name in ("PCMU", "PCMA")
+
 
 CODECS = {
     "clean": Codec(Format("L16", RATE), lambda pcm, _: l16.encode(pcm, RATE), 256000),
@@ -113,6 +117,9 @@ class Hop:
         if rate != decoder.rate:
             samples = soxr.resample(samples, rate, decoder.rate)
         payloads = codec.encode(to_pcm(samples), self.bitrate_bps or codec.usual_bps)
+        if codec.sample_by_sample and not self.loss_percent:
+            whole = to_samples(decoder.decode(b"".join(payloads))[0][: len(samples)])
+            return Audio(whole, decoder.rate, Channel(codec.form.name, float(codec.usual_bps)))
         lost = self._losses(len(payloads), rng)
         pieces, bits = [], []
         for payload, missing in zip(payloads, lost.tolist(), strict=True):

@@ -34,8 +34,8 @@ def test_any_other_model_is_refused(tmp_path, models, named):
 
 
 def test_a_later_format_is_refused_by_name(tmp_path):
-    (tmp_path / "t.json").write_text('{"format": 2}')
-    with pytest.raises(InputError, match="format 2"):
+    (tmp_path / "t.json").write_text('{"format": 3}')
+    with pytest.raises(InputError, match="format 3"):
         Tables.load(tmp_path / "t.json", {})
 
 
