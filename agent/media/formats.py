@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
-_NAMES = "PCMU PCMA G722 G729 GSM iLBC AMR AMR-WB EVS opus speex L16 CN telephone-event"
+_NAMES = "PCMU PCMA G722 G729 GSM iLBC AMR AMR-WB EVS opus speex L16 red CN telephone-event"
 _REGISTERED = {name.lower(): name for name in _NAMES.split()} | dict.fromkeys(
     ("g729a", "g729b", "g729ab"), "G729"
 )
 
 NOT_AUDIO = ("CN", "telephone-event")
+REDUNDANT = "red"
+"""RFC 2198: each packet wraps one of another format, with copies of earlier ones."""
 UNKNOWN_CODEC = "unknown"
 
 

@@ -25,8 +25,8 @@ class Reorderer:
         """Received, without duplicates."""
         self.late = 0
         """Received after being given up."""
-        self._seen: set[RtpPacket] = set()
-        self._seen_before: set[RtpPacket] = set()
+        self._seen: set[int] = set()
+        self._seen_before: set[int] = set()
         self._ssrc: int | None = None
         self._next = 0
         self._held: dict[int, RtpPacket] = {}
@@ -35,14 +35,12 @@ class Reorderer:
 
     def push(self, packet: RtpPacket) -> Sequence[Ordered]:
         """The packets that are now ready. One that comes in order is ready at once."""
-        if packet in self._seen or packet in self._seen_before:
+        header = packet.header
+        if header in self._seen or header in self._seen_before:
             return ()
-        if len(self._seen) == MEMORY // 2:
-            self._seen_before, self._seen = self._seen, set()
-        self._seen.add(packet)
-        self.packets += 1
+        self._remember((header,))
         if packet.ssrc == self._ssrc:
-            if packet.sequence == self._next and not (self._held or self._strays):  # Nearly every packet.
+            if packet.sequence == self._next and self.settled:
                 self._next = self._next + 1 & 0xFFFF
                 return ((packet, 0),)
             if self._ahead(packet.sequence) < LONGEST_DROPOUT:
@@ -56,9 +54,25 @@ class Reorderer:
         self._strays.append(packet)
         return self._restart() if self._ssrc is None or len(self._strays) == PROBATION else ()
 
+    @property
+    def settled(self) -> bool:
+        """Whether no packet is held back."""
+        return not (self._held or self._strays)
+
+    def pass_on(self, headers: range) -> None:
+        """Take note of packets that came in order while it was settled, and so were not pushed."""
+        self._remember(headers)
+        self._next = self._next + len(headers) & 0xFFFF
+
     def flush(self) -> Sequence[Ordered]:
         """Stop waiting, at a pause or at the end."""
         return self._release(0)
+
+    def _remember(self, headers: Sequence[int]) -> None:
+        if len(self._seen) >= MEMORY // 2:
+            self._seen_before, self._seen = self._seen, set()
+        self._seen.update(headers)
+        self.packets += len(headers)
 
     def _ahead(self, sequence: int) -> int:
         return sequence - self._next & 0xFFFF

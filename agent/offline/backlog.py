@@ -1,6 +1,5 @@
 """Lets one reader keep many threads busy: each leg's work runs in order, beside that of other legs."""
 
-import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -114,9 +113,12 @@ class _QueuedLeg:
         self.events: list[Event] = []
 
     @property
-    def resting(self) -> bool:
-        """Only a rest without end counts. Skipping a shorter one would make results depend on timing."""
-        return self._leg.resting_s == math.inf
+    def listening(self) -> bool:
+        """Always, because what is skipped must not depend on how far the threads have come."""
+        return True
+
+    def align(self, clock_s: float) -> None:
+        """A leg on its own has no use for the time."""
 
     def feed(self, audio: Audio) -> None:
         self._add(lambda: self._leg.feed(audio), audio.samples.nbytes)

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from agent.media.audio import Channel
 from agent.media.codecs import amr, g711, g722, g729
 from agent.media.formats import STATIC_FORMATS, Format
 from agent.media.rtpstream import RtpStream
-from tests.ingest.capture.wire import PAYLOADS, PCM, hear, packets_of
+from tests.ingest.capture.wire import PAYLOADS, PCM, hear, packets_of, rtp
 from tests.media.sounds import level, likeness, speech
 from tests.rig.recorder import RecordedLeg
 
@@ -116,15 +119,114 @@ def test_one_bad_packet_is_concealed():
     assert (leg.seconds, leg.abandoned) == (pytest.approx(3), [])
 
 
-def test_a_resting_leg_is_not_decoded_but_its_time_is_counted():
+def test_a_leg_that_no_longer_listens_is_not_decoded_but_its_time_is_counted():
     leg = RecordedLeg(None)
     stream = RtpStream(leg, STATIC_FORMATS)
     for n, packet in enumerate(packets_of(PAYLOADS)):
-        leg.resting = 24 <= n < 99
+        leg.listening = n < 24
         if n != 60:
-            stream.push(packet)
+            stream.receive(rtp(packet))
     stream.end()
-    assert (leg.seconds, leg.skipped_s) == pytest.approx((1.5, 1.5), abs=0.1)
-    assert leg.seconds + leg.skipped_s == pytest.approx(3)
-    assert np.array_equal(leg.pcm[-7000:], PCM[-7000:])
+    assert (leg.seconds, leg.skipped_s) == pytest.approx((0.5, 2.5))
     assert leg.ends == [{"packets": 149, "lost": 1}]
+
+
+CHANGES = {
+    "lose": lambda packet: [],
+    "double": lambda packet: [packet, packet],
+    "mark": lambda packet: [packet._replace(marker=True)],
+    "shorten": lambda packet: [packet._replace(payload=packet.payload[:80])],
+    "stray": lambda packet: [packet._replace(ssrc=9), packet],
+    "echo": lambda packet: [
+        packet,
+        packet._replace(
+            sequence=packet.sequence - 7 & 0xFFFF, timestamp=packet.timestamp - 1120 & 0xFFFFFFFF
+        ),
+    ],
+    "noise": lambda packet: [packet._replace(payload_type=13, payload=b"\x40")],
+    "a-law": lambda packet: [packet._replace(payload_type=8)],
+    "unknown": lambda packet: [packet._replace(payload_type=99)],
+}
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(
+    st.dictionaries(st.integers(0, 79), st.sampled_from(list(CHANGES))),
+    st.integers(65400, 65535),
+    st.integers(2**32 - 20_000, 2**32 - 1),
+)
+def test_runs_of_packets_give_just_what_single_packets_give(changes, sequence, timestamp):
+    packets = packets_of(PAYLOADS[:80], sequence=sequence, timestamp=timestamp)
+    packets = [
+        sent for n, p in enumerate(packets) for sent in (CHANGES[changes[n]](p) if n in changes else [p])
+    ]
+    stream = RtpStream(singly := RecordedLeg(None), STATIC_FORMATS)
+    for packet in packets:
+        stream.push(packet)
+    stream.end()
+    in_runs = hear(packets)
+    assert np.array_equal(in_runs.pcm, singly.pcm)
+    assert [audio.channel for audio in in_runs.audio] == [audio.channel for audio in singly.audio]
+    assert (in_runs.ends, in_runs.abandoned) == (singly.ends, singly.abandoned)
+
+
+def with_repeats(payloads, repeats, band):
+    """Octet-aligned packets, each of which begins with as many earlier frames as `repeats` gives for it."""
+    packets = []
+    for n, packet in enumerate(packets_of(payloads, 96, band.frame)):
+        frames = payloads[max(0, n - repeats(n)) : n + 1]
+        contents = bytes(frame[1] | 0x80 for frame in frames[:-1]) + frames[-1][1:2]
+        payload = b"\xf0" + contents + b"".join(frame[2:] for frame in frames)
+        packets.append(
+            packet._replace(payload=payload, timestamp=packet.timestamp - (len(frames) - 1) * band.frame)
+        )
+    return packets
+
+
+@pytest.mark.parametrize(
+    ("name", "band", "bitrate_bps"), [("AMR", amr.NARROW, 12200), ("AMR-WB", amr.WIDE, 12650)]
+)
+@pytest.mark.parametrize(
+    ("repeats", "lost"),
+    [(lambda n: 1, ()), (lambda n: 3, ()), (lambda n: n // 20 % 2 * 3, ()), (lambda n: 2, (30, 50, 51))],
+    ids=["one", "three", "now and then", "covering losses"],
+)
+def test_redundant_amr_frames_are_played_once(name, band, bitrate_bps, repeats, lost):
+    payloads = amr.encode(speech(band.rate, seconds=1.5), band, bitrate_bps)
+    formats = {96: Format(name, band.rate, parameters="octet-align=1")}
+    leg = hear((p for n, p in enumerate(with_repeats(payloads, repeats, band)) if n not in lost), formats)
+    assert np.array_equal(leg.pcm, hear(packets_of(payloads, 96, band.frame), formats).pcm)
+    assert leg.audio[-1].channel == Channel(name, bitrate_bps)
+    assert leg.ends == [{"packets": 75 - len(lost), "lost": len(lost)}]
+
+
+@pytest.mark.parametrize("ticks", [0, 80])
+def test_a_wrong_clock_is_not_taken_for_redundancy(ticks):
+    packets = packets_of(amr.encode(speech(), amr.NARROW, 12200), 96, ticks)
+    assert hear(packets, {96: Format("AMR", parameters="octet-align=1")}).seconds == pytest.approx(3, abs=0.1)
+
+
+def test_rfc_2198_copies_are_not_played():
+    payloads = [b"\x80\x02\x80\xa0\0" + PAYLOADS[n - 1] + payload for n, payload in enumerate(PAYLOADS)]
+    assert_intact(hear(packets_of(payloads, 96), {96: Format("red")}))
+
+
+def test_a_codec_that_fails_in_mid_call_reaches_the_leg():
+    packets = packets_of(PAYLOADS)
+    leg = hear(packets[:75] + [packet._replace(payload_type=4) for packet in packets[75:]])
+    assert leg.abandoned == [{"reason": "codec", "detail": "there is no decoder for G723"}]
+
+
+def test_a_decoder_that_breaks_costs_only_its_leg(monkeypatch):
+    monkeypatch.setattr(g729.G729Decoder, "decode", lambda *_: 1 / 0)
+    leg = hear(packets_of([bytes(20)] * 9, 18))
+    assert ([each["reason"] for each in leg.abandoned], leg.ends) == (["error"], [{"packets": 9, "lost": 0}])
+
+
+def test_the_leg_is_told_the_time_at_first_and_after_a_hold_but_not_after_a_loss():
+    stream = RtpStream(leg := RecordedLeg(None), STATIC_FORMATS)
+    packets = packets_of(PAYLOADS[:75]) + packets_of(PAYLOADS[75:], sequence=1075, timestamp=17000 + 80_000)
+    for packet in packets[:20] + packets[22:]:
+        stream.receive(rtp(packet), 100 + (packet.timestamp - 5000) / 8000)
+    stream.end()
+    assert np.allclose(leg.alignments, [(0, 100), (2, 111.5)])

@@ -7,9 +7,9 @@ from agent.errors import InputError
 from agent.media.codecs.base import (
     PACKETS_PER_S,
     Decoded,
-    Decoder,
     Library,
     Pcm,
+    RedundantDecoder,
     State,
     addresses,
     blank,
@@ -75,8 +75,8 @@ class _Bits:
         return value
 
 
-def unpack(payload: bytes, band: Band, *, octet_aligned: bool) -> tuple[list[bytes], int]:
-    """The payload's frames, in the storage format that the libraries read, and their bits of speech."""
+def unpack(payload: bytes, band: Band, *, octet_aligned: bool, repeated: int = 0) -> tuple[list[bytes], int]:
+    """The frames after the first `repeated`, in the format that the libraries read, and their speech bits."""
     bits = _Bits(payload, aligned=octet_aligned)
     bits.field(4)  # The mode request, meant for the other direction's encoder.
     contents = [bits.field(6)]
@@ -89,7 +89,7 @@ def unpack(payload: bytes, band: Band, *, octet_aligned: bool) -> tuple[list[byt
         kind, intact = entry >> 1 & 15, entry & 1
         if kind < len(band.speech_bits):
             size = band.speech_bits[kind]
-            speech_bits += size
+            speech_bits += size if len(frames) >= repeated else 0
         elif kind in band.other_bits:
             size = band.other_bits[kind]
         else:
@@ -98,14 +98,14 @@ def unpack(payload: bytes, band: Band, *, octet_aligned: bool) -> tuple[list[byt
         frames.append(stored(kind if intact and size else NO_DATA, body))
     if bits.left >= 8:
         raise InputError("an AMR payload is longer than its table of contents says")
-    return frames, speech_bits
+    return frames[repeated:], speech_bits
 
 
 def stored(kind: int, body: bytes = b"") -> bytes:
     return bytes([kind << 3 | 4]) + body.ljust(LONGEST_FRAME_BYTES, b"\0")
 
 
-class AmrDecoder(Decoder):
+class AmrDecoder(RedundantDecoder):
     def __init__(self, band: Band, *, octet_aligned: bool) -> None:
         self.rate, self._band, self._octet_aligned = band.rate, band, octet_aligned
         if band is WIDE:
@@ -114,8 +114,10 @@ class AmrDecoder(Decoder):
             self._state = State(_nb.Decoder_Interface_init(), _nb.Decoder_Interface_exit)
             self._decode = _nb.Decoder_Interface_Decode
 
-    def decode(self, payload: bytes) -> Decoded:
-        frames, speech_bits = unpack(payload, self._band, octet_aligned=self._octet_aligned)
+    def decode_after(self, payload: bytes, repeated: int) -> Decoded:
+        frames, speech_bits = unpack(
+            payload, self._band, octet_aligned=self._octet_aligned, repeated=repeated
+        )
         return Decoded(self.synthesise(frames), speech_bits)
 
     def conceal(self, samples: int) -> Pcm:

@@ -17,6 +17,8 @@ Pcm = NDArray[np.int16]
 PACKETS_PER_S = 50
 """Encoders cut audio into packets of 20 ms."""
 
+_FULL_SCALE = np.array(1 / 32768, np.float32)
+
 
 class CodecError(InputError):
     """A codec is unknown, or its library is not installed."""
@@ -40,6 +42,17 @@ class Decoder(ABC):
     @abstractmethod
     def conceal(self, samples: int) -> Pcm:
         """Make up lost audio: `samples` of it, rounded up to whole frames."""
+
+
+class RedundantDecoder(Decoder):
+    """A decoder of 20 ms frames, of which a packet may begin with some that were already sent."""
+
+    def decode(self, payload: bytes) -> Decoded:
+        return self.decode_after(payload, 0)
+
+    @abstractmethod
+    def decode_after(self, payload: bytes, repeated: int) -> Decoded:
+        """Decode the frames that follow the first `repeated`, if there are any."""
 
 
 class Library:
@@ -103,7 +116,9 @@ def split(data: bytes, size: int) -> list[bytes]:
 
 
 def to_samples(pcm: Pcm) -> Samples:
-    return np.multiply(pcm, np.float32(1 / 32768), dtype=np.float32)
+    samples = pcm.astype(np.float32)
+    samples *= _FULL_SCALE
+    return samples
 
 
 def to_pcm(samples: Samples) -> Pcm:

@@ -14,9 +14,9 @@ from agent.media.codecs import amr
 from agent.media.codecs.base import (
     PACKETS_PER_S,
     Decoded,
-    Decoder,
     Library,
     Pcm,
+    RedundantDecoder,
     State,
     addresses,
     frames_of,
@@ -97,7 +97,7 @@ def _uncompacted(payload: bytes, bits: int) -> bytes:
     return (((rotated & 1) << bits - 1 | rotated >> 1) << -bits % 8).to_bytes(-(-bits // 8), "big")
 
 
-class EvsDecoder(Decoder):
+class EvsDecoder(RedundantDecoder):
     rate = RATE
 
     def __init__(self, *, header_full: bool) -> None:
@@ -110,13 +110,13 @@ class EvsDecoder(Decoder):
         self._amr = amr.AmrDecoder(amr.WIDE, octet_aligned=True)
         self._in_amr_mode = True  # Only that decoder can conceal before it has had a frame.
 
-    def decode(self, payload: bytes) -> Decoded:
-        frames = unpack(payload, header_full=self._header_full)
+    def decode_after(self, payload: bytes, repeated: int) -> Decoded:
+        frames = unpack(payload, header_full=self._header_full)[repeated:]
         speech = [
             frame for frame in frames if frame.kind < (len(amr.WIDE.speech_bits) if frame.is_amr else _SID)
         ]
         speech_bits = sum(_BITS[frame.is_amr][frame.kind] for frame in speech)
-        return Decoded(np.concatenate([self._synthesise(frame) for frame in frames]), speech_bits)
+        return Decoded(np.array([self._synthesise(frame) for frame in frames], np.int16).ravel(), speech_bits)
 
     def conceal(self, samples: int) -> Pcm:
         missing = Frame(False, amr.NO_DATA, b"")

@@ -30,7 +30,7 @@ def hear(packets, formats=None):
     leg = RecordedLeg(None)
     stream = RtpStream(leg, STATIC_FORMATS | (formats or {}))
     for packet in packets:
-        stream.push(packet)
+        stream.receive(rtp(packet))
     stream.end()
     return leg
 
