@@ -1,18 +1,32 @@
 """Posts events, signed, to a URL."""
 
+import asyncio
 import hmac
 import re
 import time
-from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, get_args
 from urllib.parse import urlsplit
 
 from agent.events.destination import TIMEOUT_S, Destination, Record, Refused
+from agent.events.record import Fields
 from agent.events.tls import client_context
+
+EventName = Literal[
+    "all",
+    "commit",
+    "defer",
+    "impersonation",
+    "iss_flag",
+    "leg_end",
+    "drift",
+    "ready",
+    "reloaded",
+    "health",
+    "heartbeat",
+]
 
 
 @dataclass(frozen=True)
@@ -21,7 +35,8 @@ class WebhookSettings:
 
     url: str = field(repr=False)
     secret: str = field(repr=False)
-    events: tuple[Literal["commit", "defer", "iss_flag", "leg_end", "drift"], ...] = ("commit",)
+    events: tuple[EventName, ...] = ("commit", "impersonation")
+    """`all` stands for the other names."""
     ca: Path | None = None
 
     def __post_init__(self) -> None:
@@ -29,6 +44,8 @@ class WebhookSettings:
             raise ValueError("url must be https://HOST/PATH or http://HOST/PATH, with no spaces or password")
         if self.ca and urlsplit(self.url).scheme != "https":
             raise ValueError("url must begin with https:// for ca to be used")
+        if not self.events:
+            raise ValueError("events must name at least one event")
         if len(self.secret) < 16:
             raise ValueError("secret must have at least 16 characters: make one with `openssl rand -hex 32`")
 
@@ -41,43 +58,53 @@ def _usable(url: str) -> bool:
     return False
 
 
+def signature(secret: str, timestamp: str, body: bytes) -> str:
+    """The value of the Ringtrue-Signature header."""
+    return hmac.digest(secret.encode(), timestamp.encode() + b"." + body, "sha256").hex()
+
+
 class Webhook(Destination):
     """It follows no redirect and uses no proxy, so events go only where the configuration says."""
 
     name = "webhook"
     durable = True
-    patience_s = 3600.0
+    max_bytes = 100_000
+    withheld = ()
 
     def __init__(self, settings: WebhookSettings) -> None:
         self._settings = settings
-        self._url = urlsplit(settings.url)
-        self._tls = client_context(self.name, settings.ca) if self._url.scheme == "https" else None
+        self._events = get_args(EventName) if "all" in settings.events else settings.events
+        self._tls = client_context(self.name, settings.ca)
 
-    def wants(self, event: Mapping[str, Any]) -> bool:
-        return event["event"] in self._settings.events
+    def wants(self, event: Fields) -> bool:
+        return event["event"] in self._events
 
     def send(self, record: Record) -> None:
+        try:  # A client's own timeouts apply to each read, so they would not stop an answer that drips.
+            status = asyncio.run(asyncio.wait_for(self._post(record.line.encode()), TIMEOUT_S))
+        except asyncio.TimeoutError:
+            raise Refused(f"no answer within {TIMEOUT_S:g} s") from None
+        if not 200 <= status < 300:
+            raise Refused(f"HTTP status {status}")
+
+    async def _post(self, body: bytes) -> int:
+        import httpx  # Only a daemon that has a webhook pays for this.
+
         now = str(int(time.time()))
-        signature = hmac.digest(self._settings.secret.encode(), f"{now}.{record.line}".encode(), "sha256")
         headers = {
             "Content-Type": "application/json",
             "User-Agent": "Ringtrue",
             "Ringtrue-Timestamp": now,
-            "Ringtrue-Signature": signature.hex(),
+            "Ringtrue-Signature": signature(self._settings.secret, now, body),
         }
-        target = (self._url.path or "/") + (f"?{self._url.query}" if self._url.query else "")
+        timeout = httpx.Timeout(None, connect=0.8 * TIMEOUT_S)
         try:
-            with closing(self._connection()) as connection:
-                connection.request("POST", target, record.line.encode(), headers)
-                status = connection.getresponse().status
-        except HTTPException as error:
-            raise ConnectionError(f"the answer is not HTTP: {type(error).__name__}") from None
-        if status >= 500 or status in (408, 429):
-            raise ConnectionError(f"HTTP status {status}")
-        if status >= 300:
-            raise Refused(f"HTTP status {status}")
-
-    def _connection(self) -> HTTPConnection:
-        if self._tls:
-            return HTTPSConnection(self._url.netloc, timeout=TIMEOUT_S, context=self._tls)
-        return HTTPConnection(self._url.netloc, timeout=TIMEOUT_S)
+            async with (
+                httpx.AsyncClient(verify=self._tls, trust_env=False, timeout=timeout) as client,
+                client.stream("POST", self._settings.url, content=body, headers=headers) as response,
+            ):
+                return response.status_code
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            raise ConnectionError(f"cannot connect: {str(error) or 'timed out'}") from None
+        except httpx.HTTPError as error:
+            raise Refused(f"no valid HTTP answer ({type(error).__name__})") from None

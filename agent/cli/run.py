@@ -2,12 +2,12 @@
 
 import argparse
 import faulthandler
-import logging
 import signal
 import threading
 from pathlib import Path
 from queue import SimpleQueue
 
+from agent import diagnostics
 from agent.daemon.config import load_daemon_config
 from agent.daemon.service import serve
 from agent.detect.heap import share_heap
@@ -20,7 +20,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     share_heap()
-    logging.basicConfig(format="ringtrue: %(message)s")
     faulthandler.enable(2)  # The watchdog's SIGABRT then shows where each thread was.
     stop = threading.Event()
     reloads: SimpleQueue[int] = SimpleQueue()  # Its `put` is safe in a signal handler.
@@ -29,4 +28,5 @@ def main(args: argparse.Namespace) -> int:
     engine = Engine(config.models, config.decision)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
-    return 0 if serve(config, engine, stop, reloads) else 1
+    with diagnostics.to_stderr():
+        return 0 if serve(config, engine, stop, reloads) else 1

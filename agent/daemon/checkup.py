@@ -9,19 +9,17 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, NoReturn
 
 import agent.demo
-from agent.actions.pbx import Pbx
 from agent.daemon import parts
 from agent.daemon.config import Config
 from agent.demo.ports import HOST, free_port
 from agent.engine import Engine
 from agent.errors import InputError
-from agent.events.destination import Destination, Record, Refused
+from agent.events.destination import Record, Refused
 from agent.events.publisher import EventSettings
 from agent.events.record import stamp
 from agent.events.spool import DiskSpool, SpoolInUse
-from agent.events.syslog import Syslog
-from agent.ingest.folders import recordings_in
 from agent.ingest.recordings import read_recording
+from agent.ingest.recordings.folders import recordings_in
 from agent.ingest.sip.settings import SipSettings
 from agent.ingest.source import new_leg_id
 from agent.leg import Event, LegInfo
@@ -167,23 +165,11 @@ def _destinations(config: Config) -> Iterator[Result]:
         return
     for destination in destinations:
         try:
-            yield Result("ok", destination.name, _try(destination, config.events.node))
+            event = stamp({"event": "check", "id": new_leg_id(), "node": config.events.node})
+            yield Result("ok", destination.name, destination.try_out(Record.of(event)))
         except (OSError, Refused) as error:
             advice = f"See that the other end is running and reachable, and agrees with [{destination.name}]."
             yield Result("problem", destination.name, f"{error}. {advice}")
-
-
-def _try(destination: Destination, node: str) -> str:
-    if isinstance(destination, Syslog):
-        destination.send(Record.of(stamp({"event": "check", "id": new_leg_id(), "node": node})))
-        time.sleep(0.2)  # For a refusal to come back.
-        destination.check()
-        destination.finish()
-        return "a `check` event was sent: look for it in the collector"
-    if isinstance(destination, Pbx):
-        with destination.session():
-            return "logged in"
-    return "on; nothing was sent"
 
 
 def _models(engine: Engine) -> Iterator[Result]:

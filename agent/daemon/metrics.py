@@ -1,77 +1,82 @@
 """Prometheus metrics. No label holds text that a peer chose."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 
-from prometheus_client import CollectorRegistry, Counter, Metric, ProcessCollector
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from agent.daemon.health import Health
-from agent.daemon.pool import Pool
-from agent.events.destination import LEVELS
-from agent.events.outbox import Outbox
-from agent.leg import Event
+from agent.daemon.health import PROBLEMS, Health
+from agent.events.severity import LEVELS
 
-KNOWN = {
-    "event": ("commit", "defer", "leg_end", *(LEVELS.keys() - {"delivery_failed", "events_dropped"})),
-    "verdict": ("spoof", "bonafide"),
-    "reason": (
-        "undecided",
-        "hangup",
-        "iss",
-        "no_speech",
-        "no_media",
-        "codec",
-        "encrypted",
-        "overload",
-        "error",
-    ),
-}
-"""These start at 0, because `increase()` misses the first count of a series that was absent."""
+EVENTS = ("commit", "defer", "impersonation", "leg_end", "source_restarted", *LEVELS)
+DEFERS = ("undecided", "hangup", "iss", "faint", "no_speech")
+UNJUDGED = ("no_media", "codec", "encrypted", "overload", "error")
+REFUSALS = ("not_allowed", "call_limit", "codec", "bad_request")
 
 
-class Counts:
-    def __init__(self) -> None:
-        self.registry = CollectorRegistry()
-        ProcessCollector(registry=self.registry)
-        self._events = self._counter("events", "Events, by name", "event")
-        self._commits = self._counter("commits", "Commits, by verdict", "verdict")
-        self._defers = self._counter("defers", "Defers, by reason", "reason")
-
-    def note(self, event: Event) -> None:
-        self._events.labels(event["event"]).inc()
-        if event["event"] == "commit":
-            self._commits.labels(event["verdict"]).inc()
-        elif event["event"] == "defer":
-            self._defers.labels(event["reason"]).inc()
-
-    def _counter(self, name: str, meaning: str, label: str) -> Counter:
-        counter = Counter(f"ringtrue_{name}", meaning, [label], registry=self.registry)
-        for value in KNOWN[label]:
-            counter.labels(value)
-        return counter
+def registry_of(health: Health) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(_Collector(health))
+    return registry
 
 
-class Readings:
-    """A collector of what is read at each scrape."""
-
-    def __init__(self, pool: Pool, health: Health, outboxes: Iterable[Outbox]) -> None:
-        self._pool = pool
+class _Collector:
+    def __init__(self, health: Health) -> None:
         self._health = health
-        self._outboxes = outboxes
 
     def collect(self) -> Iterator[Metric]:
-        pool = self._pool
-        yield GaugeMetricFamily("ringtrue_healthy", "0 if the pipeline is stuck", not self._health.stuck())
+        yield from self._state()
+        yield from self._counters()
+        yield from self._pool()
+        yield from self._outboxes()
+
+    def _state(self) -> Iterator[Metric]:
+        problems = self._health.problems()
+        present = {name: name in problems for name in PROBLEMS}
+        quiet_s = {source.name: source.quiet_s for source in self._health.sources}
+        yield GaugeMetricFamily("ringtrue_healthy", "0 while there is any problem", not problems)
+        yield _gauges("problem", "1 while this problem is present", "problem", present)
+        yield _gauges("source_quiet_seconds", "The time since the latest new leg", "source", quiet_s)
+
+    def _counters(self) -> Iterator[Metric]:
+        """Each known label starts at 0, because `increase()` misses the first count of a new series."""
+        totals = self._health.counts.totals()
+        sources = [source.name for source in self._health.sources]
+        destinations = [outbox.destination.name for outbox in self._health.outboxes]
+        for name, meaning, label, known in (
+            ("events", "Events, by name", "event", EVENTS),
+            ("commits", "Commits, by verdict", "verdict", ("spoof", "bonafide")),
+            ("defers", "Defers, by reason", "reason", DEFERS + UNJUDGED),
+            ("calls_refused", "Calls and connections that were turned away", "reason", REFUSALS),
+            ("legs_opened", "Legs that came in", "source", sources),
+            ("outbox_dropped", "Events that were given up", "destination", destinations),
+        ):
+            metric = CounterMetricFamily(f"ringtrue_{name}", meaning, labels=[label])
+            for value in sorted({*known, *(value for counted, value in totals if counted == name)}):
+                metric.add_metric([value], totals[name, value])
+            yield metric
+
+    def _pool(self) -> Iterator[Metric]:
+        pool = self._health.pool
         yield GaugeMetricFamily("ringtrue_legs", "Open legs", pool.legs)
         yield GaugeMetricFamily("ringtrue_pool_threads", "Threads that run the models", pool.threads)
         yield CounterMetricFamily("ringtrue_pool_busy_seconds", "The time that they worked", pool.busy_s)
         yield GaugeMetricFamily("ringtrue_pool_wait_seconds", "The longest wait for one now", pool.wait_s())
-        for family, reading, meaning in (
-            (GaugeMetricFamily, "waiting", "Events not yet delivered"),
-            (GaugeMetricFamily, "failing", "1 if the latest try failed"),
-            (CounterMetricFamily, "dropped", "Events given up"),
+
+    def _outboxes(self) -> Iterator[Metric]:
+        for name, reading, meaning in (
+            ("waiting", "waiting", "Events not yet delivered"),
+            ("capacity", "capacity", "The most events that can wait"),
+            ("failing", "failing", "1 if the latest try failed"),
+            ("stalled_seconds", "stalled_s", "How long delivery has been tried with no success"),
         ):
-            metric = family(f"ringtrue_outbox_{reading}", meaning, labels=["destination"])
-            for outbox in self._outboxes:
-                metric.add_metric([outbox.destination.name], getattr(outbox, reading))
-            yield metric
+            values = {each.destination.name: getattr(each, reading) for each in self._health.outboxes}
+            yield _gauges(f"outbox_{name}", meaning, "destination", values)
+
+
+def _gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    metric = GaugeMetricFamily(f"ringtrue_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        metric.add_metric([key], value)
+    return metric

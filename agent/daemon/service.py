@@ -11,23 +11,25 @@ from queue import SimpleQueue
 from agent.daemon import parts
 from agent.daemon.answers import FirstAnswers
 from agent.daemon.config import Config
+from agent.daemon.counts import Counts
 from agent.daemon.health import Health
 from agent.daemon.intake import Intake
 from agent.daemon.ledger import Ledger
-from agent.daemon.metrics import Counts, Readings
+from agent.daemon.metrics import registry_of
 from agent.daemon.pool import Pool
 from agent.daemon.systemd import notify
+from agent.daemon.watch import SourceWatch
 from agent.daemon.web import WebServer
 from agent.decide.drift import DriftMonitor
 from agent.decide.tables import Tables
 from agent.detect.heap import release_memory
 from agent.engine import Engine, load_identity
 from agent.events.publisher import Publisher
-from agent.events.spool import DiskSpool, Spool
+from agent.events.spool import DiskSpool, NullSpool, Spool
 from agent.ingest.source import Source
-from agent.leg import Event
 
 TICK_S = 0.25
+HEARTBEAT_S = 60.0
 
 log = logging.getLogger(__name__)
 
@@ -55,51 +57,50 @@ class Service:
     def __init__(self, config: Config, engine: Engine, stop: threading.Event, stack: ExitStack) -> None:
         self.failed = False
         self._stop = stop
-        self._stuck: list[str] = []
+        self._version = version("ringtrue")
+        self._problems: set[str] = set()
+        self._heartbeat_at = 0.0
         self._released_at_busy_s = 0.0
-        spool = stack.enter_context(
-            closing(DiskSpool(config.events.spool) if config.events.spool else Spool())
+        spool: Spool = DiskSpool(config.events.spool) if config.events.spool else NullSpool()
+        stack.callback(spool.close)
+        counts, ledger = Counts(), Ledger(spool, config.events.redact)
+        self._publisher = Publisher(
+            parts.destinations(config), config.events, spool, (counts.note, ledger.note)
         )
-        self._publisher = stack.enter_context(
-            closing(Publisher(parts.destinations(config), config.events, spool))
-        )
-        self._counts = Counts()
-        self._ledger = Ledger(spool, config.events.masked)
+        stack.callback(self._publisher.close)
+        self._publish = self._publisher.publish
         self._answers = FirstAnswers(DriftMonitor(engine.tables), self._publish)
         self._pool = stack.enter_context(closing(Pool(engine, self._answers.publish, config.pool)))
-        self._intake = Intake(self._pool, config.filter, self._publish, self._ledger.opened)
-        self._health = Health(self._pool)
+        intake = Intake(self._pool, config.filter, self._publish, ledger.opened)
+        openers = parts.sources(config)
+        watches = [SourceWatch(name, intake, counts) for name in openers]
+        self._health = Health(self._pool, counts, watches, self._publisher.outboxes, spool)
         if config.metrics:
-            self._counts.registry.register(Readings(self._pool, self._health, self._publisher.outboxes))
-            stack.enter_context(closing(WebServer(config.metrics, self._counts.registry, self._health)))
+            self._health.quiet_s = config.metrics.quiet_s
+            stack.enter_context(closing(WebServer(config.metrics, registry_of(self._health), self._health)))
 
-        sources = {name: open_source() for name, open_source in parts.sources(config).items()}
+        sources = {name: open_source() for name, open_source in openers.items()}
         described = {name: source.describe() for name, source in sources.items()}
-        self._publish(
-            {"event": "ready", "version": version("ringtrue"), "sources": described, **engine.describe()}
-        )
-        for event in self._ledger.orphans():
+        self._publish({"event": "ready", "version": self._version, "sources": described, **engine.describe()})
+        for event in ledger.orphans():
             self._publish(event)
-        pulses = {name: self._health.watch(name) for name in sources}
-        for name, source in sources.items():
-            thread = threading.Thread(target=self._run, args=(name, source, pulses[name]), name=name)
+        for watch in watches:
+            thread = threading.Thread(target=self._run, args=(sources[watch.name], watch), name=watch.name)
             thread.start()
             stack.callback(thread.join)
-        for pulse in pulses.values():
-            stack.callback(pulse.set)
+        for watch in watches:
+            stack.callback(watch.stop.set)
 
     def tick(self) -> None:
         self._pool.check_media()
-        self._intake.summarise()
+        self._publisher.summarise_floods()
         if self._pool.busy_s > self._released_at_busy_s and self._pool.resting:
             self._released_at_busy_s = self._pool.busy_s
             release_memory()
-        stuck = self._health.stuck()
-        if not stuck:
+        problems = self._health.problems()
+        if "stuck" not in problems:
             notify("WATCHDOG=1")
-        elif stuck != self._stuck:
-            log.error("stuck: %s", ", ".join(stuck))
-        self._stuck = stuck
+        self._announce(problems)
 
     def reload(self) -> None:
         """New legs get new tables and voiceprints, all of them or none. The models are shared."""
@@ -117,16 +118,24 @@ class Service:
         self._pool.engine = new
         self._publish({"event": "reloaded", **described})
 
-    def _publish(self, event: Event) -> None:
-        self._publisher.publish(event)
-        self._counts.note(event)
-        self._ledger.note(event)
+    def _announce(self, problems: dict[str, str]) -> None:
+        """A site that has no Prometheus learns of each change from its log."""
+        state = {"healthy": not problems, "problems": problems}
+        if problems.keys() != self._problems:
+            for name in problems.keys() - self._problems:
+                log.error("unhealthy: %s", problems[name])
+            self._problems = set(problems)
+            self._publish({"event": "health", **state})
+            notify(f"STATUS=Unhealthy: {', '.join(problems)}" if problems else "STATUS=Healthy")
+        if time.monotonic() >= self._heartbeat_at:
+            self._heartbeat_at = time.monotonic() + HEARTBEAT_S
+            self._publish({"event": "heartbeat", **state, "legs": self._pool.legs, "version": self._version})
 
-    def _run(self, name: str, source: Source, stop: threading.Event) -> None:
+    def _run(self, source: Source, watch: SourceWatch) -> None:
         try:
-            source.run(self._intake, stop)
+            source.run(watch, watch.stop)
         except Exception as error:
-            log.exception("the %s source failed", name)
-            self._intake.report({"event": "source_error", "source": name, "error": str(error)})
+            log.exception("the %s source failed", watch.name)
+            self._publish({"event": "source_error", "source": watch.name, "error": str(error)})
             self.failed = True
             self._stop.set()

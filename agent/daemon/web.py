@@ -1,8 +1,11 @@
-"""Serves /metrics and /health."""
+"""Serves /metrics, /health and /live."""
 
 import json
+import logging
 import socket
+import sys
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
@@ -10,11 +13,13 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, generate_latest
 
-from agent.daemon.health import Health
+from agent.daemon.health import QUIET_S, Health
 from agent.errors import InputError
 from agent.ingest.listener import ListenerSettings
 
-MAX_CLIENTS = 16
+MAX_CLIENTS = 32
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,13 @@ class MetricsSettings(ListenerSettings):
     """The [metrics] table."""
 
     listen: str = "127.0.0.1:9464"
+    quiet_s: float = QUIET_S
+    """A source that has had no new call for so long is a problem."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.quiet_s > 0:
+            raise ValueError(f"quiet_s must be above 0, not {self.quiet_s}")
 
 
 class _Request(BaseHTTPRequestHandler):
@@ -33,11 +45,15 @@ class _Request(BaseHTTPRequestHandler):
             case "/metrics":
                 self._answer(200, "text/plain; version=0.0.4", generate_latest(self.server.registry))
             case "/health":
+                report = self.server.health.report()
+                self._answer(
+                    200 if report["healthy"] else 503, "application/json", json.dumps(report).encode()
+                )
+            case "/live":
                 stuck = self.server.health.stuck()
-                body = json.dumps({"healthy": not stuck, "stuck": stuck}).encode()
-                self._answer(503 if stuck else 200, "application/json", body)
+                self._answer(503 if stuck else 200, "application/json", json.dumps({"stuck": stuck}).encode())
             case _:
-                self._answer(404, "text/plain", b"The pages are /metrics and /health.\n")
+                self._answer(404, "text/plain", b"The pages are /metrics, /health and /live.\n")
 
     do_HEAD = do_GET
 
@@ -55,12 +71,14 @@ class _Request(BaseHTTPRequestHandler):
 
 class WebServer(ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
+    request_queue_size = 128
 
     def __init__(self, settings: MetricsSettings, registry: CollectorRegistry, health: Health) -> None:
         self.registry = registry
         self.health = health
         self._settings = settings
-        self._places = threading.Semaphore(MAX_CLIENTS)
+        self._clients: list[socket.socket] = []
+        self._lock = threading.Lock()
         self.address_family = socket.AF_INET6 if settings.address.ipv6 else socket.AF_INET
         try:
             super().__init__(settings.address, _Request)
@@ -68,18 +86,27 @@ class WebServer(ThreadingTCPServer):
             raise InputError(
                 f"metrics.listen: cannot listen on {settings.listen}: {error.strerror}"
             ) from None
-        threading.Thread(target=self.serve_forever, name="web", daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.2,), name="web", daemon=True).start()
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        return self._settings.allows(client_address[0]) and self._places.acquire(blocking=False)
+        """When every place is taken, the oldest client loses its own, so slow clients keep nobody out."""
+        if not self._settings.allows(client_address[0]):
+            return False
+        with self._lock:
+            if len(self._clients) >= MAX_CLIENTS:
+                with suppress(OSError):
+                    self._clients.pop(0).shutdown(socket.SHUT_RDWR)
+            self._clients.append(request)
+        return True
 
-    def finish_request(self, request: Any, client_address: Any) -> None:
-        try:
-            super().finish_request(request, client_address)
-        except OSError:
-            pass  # The client has gone.
-        finally:
-            self._places.release()
+    def shutdown_request(self, request: Any) -> None:
+        with self._lock, suppress(ValueError):
+            self._clients.remove(request)
+        super().shutdown_request(request)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exc_info()[1], OSError):  # That means only that the client has gone.
+            log.exception("a request to the metrics server failed")
 
     def close(self) -> None:
         self.shutdown()

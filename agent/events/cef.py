@@ -4,6 +4,7 @@ import json
 from functools import cache
 from importlib.metadata import version
 
+from agent.diagnostics import printable
 from agent.events.destination import Record
 from agent.events.record import moment_of
 
@@ -52,5 +53,4 @@ def _version() -> str:
 
 def _escape(text: str) -> str:
     """CEF has no escape for other control characters, so they are spelt out."""
-    spelt = (each if each.isprintable() or each in ESCAPES else ascii(each)[1:-1] for each in text)
-    return "".join(spelt).translate(str.maketrans(ESCAPES))
+    return printable(text, keep="\n\r").translate(str.maketrans(ESCAPES))

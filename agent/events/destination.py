@@ -2,45 +2,41 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from agent.events.record import render
+from agent.events.limits import COLLECTOR_BYTES, fit
+from agent.events.record import Fields
+from agent.events.severity import Priority, level_of, priority_of
 
 TIMEOUT_S = 5.0
-LEVELS = {
-    "iss_flag": "notice",
-    "drift": "warning",
-    "call_refused": "warning",
-    "source_error": "error",
-    "capture_fault": "error",
-    "reload_failed": "error",
-    "delivery_failed": "error",
-    "events_dropped": "error",
-}
-
-
-def level_of(event: Mapping[str, Any]) -> str:
-    """An alarm stands out from routine events, so that a collector can filter on severity alone."""
-    if event["event"] == "commit" and event["verdict"] == "spoof":
-        return "warning"
-    return LEVELS.get(event["event"], "info")
 
 
 class Record(NamedTuple):
+    """A rendered event, with what queues and headers need to know of it."""
+
     id: str
     level: str
     time: str
     kind: str
     line: str
+    priority: Priority
 
     @classmethod
-    def of(cls, event: Mapping[str, Any]) -> "Record":
-        return cls(event["id"], level_of(event), event["time"], event["event"], render(event))
+    def of(cls, event: Fields, max_bytes: int = COLLECTOR_BYTES) -> "Record":
+        line = fit(event, max_bytes)
+        return cls(event["id"], level_of(event), event["time"], event["event"], line, priority_of(event))
+
+    @property
+    def alert(self) -> bool:
+        return self.priority == Priority.ALERT
 
 
 class Refused(Exception):
-    """The other end answered, and would say no again."""
+    """The other end was reached, and did not take this event. It may take others, or this one later."""
+
+
+class Interrupted(OSError):
+    """The connection broke in such a way that events sent long before may never have been read."""
 
 
 class Destination(ABC):
@@ -50,20 +46,31 @@ class Destination(ABC):
     """That of its table in the configuration."""
     durable = False
     """Whether its events are still wanted after a restart."""
+    max_bytes = COLLECTOR_BYTES
+    """The longest line that it takes."""
+    withheld: tuple[str, ...] = ("voiceprint",)
+    """Fields that it is not sent. A voiceprint is biometric data, which has no place in a log."""
     resend_s = 0.0
     """How long after `send` a failure may yet show that the event was lost."""
     patience_s = math.inf
-    """The age at which an event that cannot be delivered is given up."""
+    """How long an event that cannot be delivered waits before it is given up, even if it is an alert."""
 
-    def wants(self, event: Mapping[str, Any]) -> bool:
-        return True
+    def wants(self, event: Fields) -> bool:
+        return bool(event["event"] != "heartbeat")
+
+    def record_of(self, event: Fields) -> Record:
+        return Record.of({key: event[key] for key in event if key not in self.withheld}, self.max_bytes)
 
     @abstractmethod
     def send(self, record: Record) -> None:
-        """Deliver one event. Raises OSError if another try may work, and else Refused."""
+        """Deliver one event. Raises OSError if the other end cannot be reached, or else Refused."""
 
     def check(self) -> None:  # noqa: B027
-        """Raise OSError if the connection has failed since the last call."""
+        """Called twice a second, also when idle. Raises as `send` does if the connection has failed."""
 
     def finish(self) -> None:  # noqa: B027
         """Disconnect. Raises OSError if the latest events may not have been read."""
+
+    def try_out(self, record: Record) -> str:
+        """For `ringtrue check`, which offers a `check` event. Says what worked, or raises as `send` does."""
+        return "on; nothing was sent"

@@ -1,22 +1,20 @@
 """The way out for the daemon's events: through structlog's processors, then to every destination."""
 
-import itertools
 import re
-import secrets
 import socket
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import structlog
-from structlog.typing import EventDict, WrappedLogger
 
-from agent.events.destination import Destination, Record
+from agent.events import chain
+from agent.events.destination import Destination
 from agent.events.outbox import Outbox
-from agent.events.record import stamp
-from agent.events.spool import Spool
+from agent.events.record import Fields, fields_of
+from agent.events.spool import NullSpool, Spool
 
 
 @dataclass(frozen=True)
@@ -36,24 +34,17 @@ class EventSettings:
         if not 10 <= self.spool_events <= 100_000:
             raise ValueError(f"spool_events must be from 10 to 100000, not {self.spool_events}")
 
-    def masked(self, event: Mapping[str, Any]) -> dict[str, Any]:
-        parties = ("caller", "callee") if self.mask_numbers else ()
-        return {key: _mask(value) if key in parties else value for key, value in event.items()}
-
-
-def _mask(number: str) -> str:
-    hidden = len(number) - min(len(number) // 3, 4)
-    return "*" * hidden + number[hidden:]
+    def redact(self, event: Fields) -> dict[str, Any]:
+        return chain.redact(event, self.mask_numbers)
 
 
 class _Outboxes(list[Outbox]):
-    """What structlog calls a wrapped logger."""
+    """The end of the chain, which structlog calls the wrapped logger."""
 
     def msg(self, /, **event: Any) -> None:
-        record = Record.of(event)
         for outbox in self:
             if outbox.destination.wants(event):
-                outbox.put(record)
+                outbox.put(outbox.destination.record_of(event))
 
 
 class Publisher:
@@ -64,27 +55,35 @@ class Publisher:
         destinations: Iterable[Destination],
         settings: EventSettings | None = None,
         spool: Spool | None = None,
+        observers: Sequence[chain.Observer] = (),
     ) -> None:
-        self._settings = settings or EventSettings()
-        self._run = secrets.token_hex(8)
-        self._serials = itertools.count(1)
-        self._lock = threading.Lock()
+        """The observers see every event, also one that a flood keeps from the destinations."""
+        settings = settings or EventSettings()
+        self._spool = spool or NullSpool()
+        self._lock = threading.RLock()
+        self._flood_limit = chain.FloodLimit()
         self.outboxes = _Outboxes(
-            Outbox(each, self.publish, spool or Spool(), self._settings.spool_events) for each in destinations
+            Outbox(each, self.publish, self._spool, settings.spool_events) for each in destinations
         )
-        self._log = structlog.BoundLogger(self.outboxes, [self._complete], {})
+        processors = chain.processors(settings.node, settings.mask_numbers, observers, self._flood_limit)
+        self._log = structlog.BoundLogger(self.outboxes, processors, {})
         for outbox in self.outboxes:
             outbox.start()
 
-    def publish(self, event: Mapping[str, Any]) -> None:
-        with self._lock:  # So that every destination gets events in the order of their ids.
-            self._log.msg(**event)
+    def publish(self, event: object) -> None:
+        """The one entrance to the chain. It takes whatever `fields_of` does."""
+        fields = fields_of(event)
+        with self._lock, self._spool.transaction():  # Every destination gets events in the same order.
+            self._log.msg(**fields)
+
+    def summarise_floods(self, *, final: bool = False) -> None:
+        """To be called several times a second."""
+        with self._lock:
+            for summary in self._flood_limit.summaries(final=final):
+                self.publish(summary)
 
     def close(self) -> None:
         """Closes the destinations in order, so that later ones can still tell of earlier ones' failures."""
+        self.summarise_floods(final=True)
         for outbox in self.outboxes:
             outbox.close()
-
-    def _complete(self, logger: WrappedLogger, method: str, event: EventDict) -> EventDict:
-        origin = {"id": f"{self._run}-{next(self._serials)}", "node": self._settings.node}
-        return stamp(origin | self._settings.masked(event))

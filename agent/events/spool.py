@@ -1,18 +1,30 @@
-"""What must outlast the process. It is written behind, so that a slow or full disk stops nothing."""
+"""What must outlast the process. It is written in the background, so a slow or full disk stops nothing."""
 
+import errno
 import fcntl
 import logging
 import os
 import sqlite3
 import threading
-from contextlib import ExitStack, closing
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from agent.errors import InputError
 
 FORMAT = 1
 WRITE_EVERY_S = 0.2
-MAX_UNWRITTEN = 100_000
+RESERVE_BYTES = 4_000_000
+"""Free space inside the file, which is used while the disk is full. Its last quarter is for urgent texts."""
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+DISK_ERRORS = ("disk is full", "disk I/O error", "unable to open", "readonly", "locked")
+"""SQLite's messages that say nothing of the file's contents. Python 3.10 does not give their codes."""
+TABLE = "CREATE TABLE IF NOT EXISTS kept (shelf TEXT, key TEXT, text TEXT, UNIQUE (shelf, key))"
+
+Place = tuple[str, str]
+"""A shelf and a key."""
 
 log = logging.getLogger(__name__)
 
@@ -21,102 +33,241 @@ class SpoolInUse(InputError):
     pass
 
 
-class Spool:
-    """Texts by shelf and key. This one keeps nothing."""
+class Spool(Protocol):
+    """Texts by shelf and key."""
+
+    @property
+    def error(self) -> str | None:
+        """Why it cannot be written at present."""
 
     def kept(self, shelf: str) -> dict[str, str]:
         """What the last process left there, oldest first. It is given once."""
-        return {}
 
-    def write(self, shelf: str, key: str, text: str | None) -> None:
-        """None removes the key."""
+    def write(self, shelf: str, key: str, text: str, *, urgent: bool = False) -> None:
+        """An urgent text goes to the disk at once, and others within `WRITE_EVERY_S`."""
+
+    def remove(self, shelf: str, key: str) -> None: ...
+
+    def transaction(self) -> AbstractContextManager[object]:
+        """The changes made inside it reach the disk together."""
 
     def close(self) -> None:
         """Write what is left."""
 
 
-class DiskSpool(Spool):
+class NullSpool:
+    """Keeps nothing."""
+
+    error = None
+
+    def kept(self, shelf: str) -> dict[str, str]:
+        return {}
+
+    def write(self, shelf: str, key: str, text: str, *, urgent: bool = False) -> None: ...
+
+    def remove(self, shelf: str, key: str) -> None: ...
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def close(self) -> None: ...
+
+
+class _Change(NamedTuple):
+    text: str | None
+    """None for a removal."""
+    urgent: bool = False
+
+
+class DiskSpool:
+    """An SQLite file. What is removed is overwritten, and no write-ahead log keeps a copy of it."""
+
     def __init__(self, folder: Path) -> None:
+        self.error: str | None = None
         self._path = folder / "spool.sqlite3"
-        self._kept: dict[str, dict[str, str]] = {}
-        with ExitStack() as opened:
-            try:
-                folder.mkdir(0o700, parents=True, exist_ok=True)
-                opened.callback(os.close, lock := os.open(folder, os.O_RDONLY))
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                self._database = opened.enter_context(closing(self._open_or_replace()))
-            except BlockingIOError:
-                raise SpoolInUse(f"events.spool: another Ringtrue is running, with {folder}") from None
-            except (OSError, sqlite3.Error) as error:
+        self._folder_lock: int | None = None
+        self._kept: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        self._unwritten: dict[Place, _Change] = {}
+        self._stored: set[Place] = set()
+        """What is on the disk, or is on its way there."""
+        self._lock, self._transaction = threading.Lock(), threading.RLock()
+        self._hurry, self._closing = threading.Event(), False
+        self._database: sqlite3.Connection | None = None
+        try:
+            self._claim_folder()
+            self._load()
+        except InputError:
+            self._release()
+            raise
+        except (OSError, sqlite3.Error) as error:
+            if isinstance(error, OSError) and error.errno not in DISK_FULL:
+                self._release()
                 raise InputError(f"events.spool: cannot keep events in {folder}: {error}") from None
-            self._opened = opened.pop_all()
-        self._unwritten: dict[tuple[str, str], str | None] = {}
-        self._lock = threading.Lock()
-        self._failing = False
-        self._closing = threading.Event()
+        self._flush(even_if_empty=True)
         self._thread = threading.Thread(target=self._keep_writing, name="spool", daemon=True)
         self._thread.start()
 
     def kept(self, shelf: str) -> dict[str, str]:
         return self._kept.pop(shelf, {})
 
-    def write(self, shelf: str, key: str, text: str | None) -> None:
+    def write(self, shelf: str, key: str, text: str, *, urgent: bool = False) -> None:
         with self._lock:
-            self._unwritten[shelf, key] = text
-            if len(self._unwritten) > MAX_UNWRITTEN:
-                del self._unwritten[next(iter(self._unwritten))]
+            self._unwritten[shelf, key] = _Change(text, urgent)
+        if urgent:
+            self._hurry.set()
+
+    def remove(self, shelf: str, key: str) -> None:
+        with self._lock:
+            if (shelf, key) in self._stored:
+                self._unwritten[shelf, key] = _Change(None)
+            else:
+                self._unwritten.pop((shelf, key), None)
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self._transaction
 
     def close(self) -> None:
-        self._closing.set()
+        self._closing = True
+        self._hurry.set()
         self._thread.join()
-        self._opened.close()
+        if lost := sum(change.text is not None for change in self._unwritten.values()):
+            log.error("%d undelivered events are lost, since %s cannot be written", lost, self._path)
+        self._release()
 
-    def _open_or_replace(self) -> sqlite3.Connection:
+    def _release(self) -> None:
+        if self._database:
+            self._database.close()
+        if self._folder_lock is not None:
+            os.close(self._folder_lock)
+
+    def _claim_folder(self) -> None:
+        folder = self._path.parent
+        if self._folder_lock is None:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            self._folder_lock = os.open(folder, os.O_RDONLY)
         try:
-            return self._open()
-        except sqlite3.OperationalError:  # The disk or the permissions, and not the file's contents.
-            raise
-        except sqlite3.DatabaseError as error:
-            aside = self._path.replace(self._path.with_suffix(".damaged"))
-            log.error("the spool is damaged (%s): it is now %s, and a new one is begun", error, aside)
-            return self._open()
+            fcntl.flock(self._folder_lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SpoolInUse(f"events.spool: another Ringtrue is running, with {folder}") from None
+        os.close(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600))
 
-    def _open(self) -> sqlite3.Connection:
-        self._path.touch(0o600)
-        with ExitStack() as opened:
-            database = opened.enter_context(closing(sqlite3.connect(self._path, check_same_thread=False)))
-            if (found := database.execute("PRAGMA user_version").fetchone()[0]) not in (0, FORMAT):
-                raise InputError(f"{self._path} has spool format {found}, and this Ringtrue reads {FORMAT}")
-            database.executescript(
-                f"PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA user_version={FORMAT};"
-                "CREATE TABLE IF NOT EXISTS kept (shelf TEXT, key TEXT, text TEXT, UNIQUE (shelf, key))"
+    def _load(self) -> None:
+        """From a damaged file, every row that can still be read goes into a new one."""
+        rows: dict[Place, str] = {}
+        try:
+            with closing(sqlite3.connect(self._path)) as database:
+                database.text_factory = lambda data: data.decode(errors="replace")
+                database.execute("PRAGMA locking_mode=EXCLUSIVE")  # A write-ahead log then needs no new file.
+                if (found := _ask(database, "user_version")) not in (0, FORMAT):
+                    raise InputError(f"{self._path} has spool format {found}; this Ringtrue reads {FORMAT}")
+                if _ask(database, "schema_version"):
+                    for shelf, key, text in database.execute("SELECT shelf, key, text FROM kept NOT INDEXED"):
+                        rows[str(shelf), str(key)] = str(text)
+                if database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+                    raise sqlite3.DatabaseError("it fails SQLite's integrity check")
+            self._stored = set(rows)
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:  # The message may quote the damage.
+            if any(words in str(error) for words in DISK_ERRORS):
+                raise
+            aside = self._path.replace(self._path.with_suffix(".damaged"))
+            log.error(
+                "the spool is damaged (%s). %d entries are saved; it is now %s", error, len(rows), aside
             )
-            for shelf, key, text in database.execute("SELECT * FROM kept ORDER BY rowid").fetchall():
-                self._kept.setdefault(shelf, {})[key] = text
-            opened.pop_all()
-        return database
+            self._unwritten = {place: _Change(text) for place, text in rows.items()}
+        for (shelf, key), text in rows.items():
+            self._kept[shelf][key] = text
 
     def _keep_writing(self) -> None:
-        while not self._closing.wait(WRITE_EVERY_S):
-            self._flush()
+        while not self._closing:
+            self._hurry.wait(WRITE_EVERY_S)
+            self._hurry.clear()
+            self._flush(even_if_empty=bool(self.error))
         self._flush()
 
-    def _flush(self) -> None:
-        with self._lock:
-            changes, self._unwritten = self._unwritten, {}
+    def _flush(self, *, even_if_empty: bool = False) -> None:
+        with self._transaction, self._lock:
+            changes = dict(self._unwritten)
+            new = changes.keys() - self._stored
+            self._stored |= new
+        if not (changes or even_if_empty):
+            return
         try:
-            with self._database as database:
-                for place, text in changes.items():
-                    if text is None:
-                        database.execute("DELETE FROM kept WHERE shelf = ? AND key = ?", place)
-                    else:
-                        database.execute("REPLACE INTO kept VALUES (?, ?, ?)", (*place, text))
-            self._failing = False
+            self._commit(changes.items())
+            written = changes
+        except (OSError, sqlite3.Error, InputError) as error:
+            self._fail(error)
+            written = self._commit_in_place(changes)
+        else:
+            self._replenish()
+        with self._lock:
+            for place, change in written.items():
+                if self._unwritten.get(place) is change:
+                    del self._unwritten[place]
+                if change.text is None:
+                    self._stored.discard(place)
+            for place in new - written.keys():
+                self._stored.discard(place)
+                if self._unwritten[place].text is None:
+                    del self._unwritten[place]
+
+    def _fail(self, error: Exception) -> None:
+        if not self.error:
+            log.error("cannot write %s (%s): waiting events may not survive a restart", self._path, error)
+        self.error = str(error)
+
+    def _connect(self) -> sqlite3.Connection:
+        if not self._database:
+            self._claim_folder()
+            self._database = sqlite3.connect(self._path, check_same_thread=False)
+        return self._database
+
+    def _commit(self, changes: Iterable[tuple[Place, _Change]], journal: str = "TRUNCATE") -> None:
+        database = self._connect()
+        database.executescript(
+            f"PRAGMA journal_mode={journal}; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON"
+        )
+        with database:
+            database.execute("BEGIN")
+            database.execute(TABLE)
+            database.execute(f"PRAGMA user_version={FORMAT}")
+            for place, change in changes:
+                if change.text is None:
+                    database.execute("DELETE FROM kept WHERE shelf = ? AND key = ?", place)
+                else:
+                    database.execute("REPLACE INTO kept VALUES (?, ?, ?)", (*place, change.text))
+
+    def _commit_in_place(self, changes: dict[Place, _Change]) -> dict[Place, _Change]:
+        """Needs no new space on the disk, but a crash during the write could damage the file.
+
+        Returns the changes that were written: all that fit in the reserve, or at least the removals.
+        """
+        removals = {place: change for place, change in changes.items() if change.text is None}
+        urgent = {place: change for place, change in changes.items() if change.urgent or place in removals}
+        with suppress(OSError, sqlite3.Error, InputError):
+            needed = 2 * sum(len(change.text or "") for change in changes.values())
+            roomy = _free_bytes(self._connect()) - needed > RESERVE_BYTES // 4
+            for part in filter(None, (changes if roomy else urgent, removals)):
+                with suppress(sqlite3.OperationalError):
+                    self._commit(part.items(), "MEMORY")
+                    return part
+        return {}
+
+    def _replenish(self) -> None:
+        """Pages that were once written and then freed stay in the file."""
+        try:
+            database = self._connect()
+            if _free_bytes(database) < RESERVE_BYTES * 3 // 4:
+                with database:
+                    database.execute("INSERT INTO kept VALUES ('', '', zeroblob(?))", [RESERVE_BYTES])
+                    database.execute("DELETE FROM kept WHERE shelf = ''")
+            self.error = None
         except sqlite3.Error as error:
-            if not self._failing:
-                log.error(
-                    "cannot write %s (%s): waiting events will not survive a restart", self._path, error
-                )
-            self._failing = True
-            with self._lock:
-                self._unwritten = changes | self._unwritten
+            self._fail(error)
+
+
+def _ask(database: sqlite3.Connection, pragma: str) -> int:
+    return int(database.execute(f"PRAGMA {pragma}").fetchone()[0])
+
+
+def _free_bytes(database: sqlite3.Connection) -> int:
+    return _ask(database, "freelist_count") * _ask(database, "page_size")

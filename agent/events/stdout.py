@@ -1,8 +1,8 @@
 """Events on standard output, one a line."""
 
-import os
 from dataclasses import dataclass
 
+from agent.diagnostics import write_all
 from agent.events.destination import Destination, Record
 
 
@@ -15,9 +15,8 @@ class StdoutSettings:
 
 class Stdout(Destination):
     name = "stdout"
+    max_bytes = 40_000
+    """Under journald's limit for a line."""
 
     def send(self, record: Record) -> None:
-        # Not through sys.stdout: a write that is stuck there holds a lock that the interpreter needs to exit.
-        data = record.line.encode() + b"\n"
-        while data:
-            data = data[os.write(1, data) :]
+        write_all(1, record.line.encode() + b"\n")

@@ -1,8 +1,10 @@
-"""RFC 5424 records, and the sockets that carry them to a collector."""
+"""Syslog records, and the sockets that carry them to a collector."""
 
+import errno
 import os
 import socket
 import ssl
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,7 +13,8 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from agent.events import cef
-from agent.events.destination import TIMEOUT_S, Destination, Record
+from agent.events.destination import TIMEOUT_S, Destination, Interrupted, Record, Refused
+from agent.events.record import moment_of
 from agent.events.tls import client_context
 
 FACILITIES = {"user": 1, "daemon": 3, "auth": 4, "authpriv": 10} | {f"local{n}": 16 + n for n in range(8)}
@@ -20,6 +23,11 @@ PORTS = {"udp": 514, "tcp": 514, "tls": 6514}
 UNACKNOWLEDGED_MS = 10_000
 RESEND_S = {"unix": 0.0, "udp": 1.0, "tcp": 15.0, "tls": 15.0}
 """Longer than it takes for an ICMP refusal to come back, or for the kernel to give up a connection."""
+SYSTEM_SOCKETS = ("/dev/log", "/run/systemd/journal/dev-log")
+DATAGRAMS_PER_S = 250
+DATAGRAM_BURST = 100
+"""By default journald drops a service's messages past 10,000 in 30 s, and those that it cannot pass on to
+rsyslog at once. A burst by UDP would overflow the collector's receive buffer."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,8 @@ class SyslogSettings:
     ca: Path | None = None
     certificate: Path | None = None
     key: Path | None = None
+    framing: Literal["octet-counting", "newline"] = "octet-counting"
+    header: Literal["auto", "rfc5424", "local"] = "auto"
 
     def __post_init__(self) -> None:
         if _target(self.url)[0] != "tls" and (self.ca or self.certificate or self.key):
@@ -55,6 +65,10 @@ def _target(url: str) -> tuple[str, str, int]:
     raise ValueError(f"url must be udp://, tcp:// or tls://HOST:PORT, or unix:///PATH, not {url!r}")
 
 
+class _Closed(ConnectionError):
+    """In good order, after everything was read."""
+
+
 class Syslog(Destination):
     name = "syslog"
     durable = True
@@ -63,7 +77,12 @@ class Syslog(Destination):
         self._scheme, self._host, self._port = _target(settings.url)
         self._stream = self._scheme in ("tcp", "tls")
         self._settings = settings
-        self._origin = f"{node} ringtrue {os.getpid()}"
+        self._node = node
+        system = self._scheme == "unix" and os.path.realpath(self._host) in map(
+            os.path.realpath, SYSTEM_SOCKETS
+        )
+        self._local_header = system if settings.header == "auto" else settings.header == "local"
+        self._next_datagram_at = 0.0
         self._socket: socket.socket | None = None
         self._tls = None
         if self._scheme == "tls":
@@ -71,14 +90,24 @@ class Syslog(Destination):
         self.resend_s = RESEND_S[self._scheme]
 
     def send(self, record: Record) -> None:
-        priority = 8 * FACILITIES[self._settings.facility.lower()] + SEVERITIES[record.level]
         message = cef.render(record) if self._settings.format == "cef" else record.line
-        data = f"<{priority}>1 {record.time} {self._origin} {record.kind} - {message}".encode()
-        if self._stream:
-            data = b"%d %b" % (len(data), data)  # Octet counting, RFC 6587 section 3.4.1.
+        data = f"{self._header(record)} {message}".encode()
+        if not self._stream:
+            self._pace()
+        elif self._settings.framing == "newline":  # RFC 6587, section 3.4.2.
+            data += b"\n"
+        else:  # Section 3.4.1. With the newline, a collector that expects the other framing still logs it.
+            data = b"%d %b\n" % (len(data) + 1, data)
         with self._connection() as connection:
             connection.sendall(data)
         self.check()
+
+    def try_out(self, record: Record) -> str:
+        self.send(record)
+        time.sleep(0.2)  # For a refusal to come back.
+        self.check()
+        self.finish()
+        return "a `check` event was sent: look for it in the collector"
 
     def check(self) -> None:
         """Collectors never talk, so a read shows only a close, or the ICMP refusal of a datagram."""
@@ -87,7 +116,7 @@ class Syslog(Destination):
                 connection.setblocking(False)
                 with suppress(BlockingIOError, ssl.SSLWantReadError):
                     if not connection.recv(4096) and self._stream:
-                        raise ConnectionError("the collector closed the connection")
+                        raise _Closed("the collector closed the connection")
                 connection.settimeout(TIMEOUT_S)
 
     def finish(self) -> None:
@@ -102,13 +131,31 @@ class Syslog(Destination):
                     connection.recv(1)
             self._close()
 
+    def _header(self, record: Record) -> str:
+        """The local one is that of syslog(3), the only one that journald and rsyslog read on /dev/log."""
+        priority = 8 * FACILITIES[self._settings.facility.lower()] + SEVERITIES[record.level]
+        if self._local_header:
+            return f"<{priority}>{moment_of(record.time).astimezone().ctime()[4:19]} ringtrue[{os.getpid()}]:"
+        return f"<{priority}>1 {record.time} {self._node} ringtrue {os.getpid()} {record.kind} -"
+
+    def _pace(self) -> None:
+        now = time.monotonic()
+        due = max(self._next_datagram_at, now - DATAGRAM_BURST / DATAGRAMS_PER_S)
+        time.sleep(max(due - now, 0))
+        self._next_datagram_at = due + 1 / DATAGRAMS_PER_S
+
     @contextmanager
     def _connection(self) -> Iterator[socket.socket]:
         try:
             yield self._socket or self._connect()
         except OSError as error:
             self._close()
-            raise OSError(f"{self._settings.url}: {error.strerror or error}") from error
+            text = f"{self._settings.url}: {error.strerror or error}"
+            if error.errno == errno.EMSGSIZE:
+                raise Refused(text) from error
+            # A peer that closes a connection with data unread resets it.
+            unread = self._stream and not isinstance(error, _Closed)
+            raise (Interrupted if unread else OSError)(text) from error
 
     def _close(self) -> None:
         if self._socket:

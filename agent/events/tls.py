@@ -13,6 +13,8 @@ def client_context(
         context = ssl.create_default_context(cafile=ca)
     except OSError as error:
         raise InputError(f"{table}.ca: {ca} must be a readable PEM file: {error}") from None
+    if ca:  # Python 3.13 would refuse a private CA that lacks the keyUsage extension. Earlier ones take it.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     try:
         if certificate:
             context.load_cert_chain(certificate, key, password="")  # Never ask at a terminal.

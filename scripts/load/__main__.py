@@ -8,7 +8,7 @@ from pathlib import Path
 
 import agent.demo
 from agent.errors import InputError
-from agent.ingest.folders import recordings_in
+from agent.ingest.recordings.folders import recordings_in
 from scripts.load import scenarios
 from scripts.load.trial import Trial
 from scripts.load.voices import Voice

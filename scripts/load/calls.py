@@ -14,7 +14,7 @@ from websockets.uri import parse_uri
 from agent.addresses import Address
 from agent.demo.phone import Dialog, rtp
 from agent.demo.ports import HOST
-from agent.ingest import audiosocket, streamed
+from agent.ingest import audiosocket
 from agent.ingest.signalling import sdp
 from agent.ingest.signalling.sipmessage import SipMessage
 from agent.media.codecs.base import PACKETS_PER_S
@@ -85,7 +85,7 @@ class WebSocketCall(Call):
 
     def dial(self) -> None:
         self._connection = self._tcp()
-        names = {codec: name for name, codec in streamed.CODED.items()} | {"L16": "slin"}
+        names = {"PCMU": "ulaw", "PCMA": "alaw", "G722": "g722", "L16": "slin"}
         query = f"call_id={self.call_id}&format={names[self.voices[0].form.name]}"
         self._protocol = ClientProtocol(parse_uri(f"ws://{self.address}/?{query}"))
         self._protocol.send_request(self._protocol.connect())

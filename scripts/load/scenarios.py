@@ -10,7 +10,7 @@ import numpy as np
 
 from agent.addresses import Address
 from agent.engine import Engine
-from agent.ingest.pcm import CHANNEL
+from agent.ingest.connections.pcm import CHANNEL
 from agent.media.audio import Channel
 from scripts.load.calls import AudioSocketCall, Call, OverheardCall, SiprecCall
 from scripts.load.programs import Agent, Kamailio, wait_for

@@ -7,7 +7,7 @@ import numpy as np
 import soxr
 
 from agent.engine import Engine
-from agent.ingest.pcm import CHANNEL
+from agent.ingest.connections.pcm import CHANNEL
 from agent.ingest.recordings import read_recording
 from agent.leg import Event, LegInfo
 from agent.media.audio import Audio, Channel

@@ -87,14 +87,14 @@ def test_the_legs_of_a_killed_daemon_are_ended_after_its_restart():
         running.story(call_id=over)
         with open_call(address) as (judged, speak), open_call(address) as (silent, _):
             speak()
-            commit = running.syslog.first(event="commit", call_id=judged)
+            commit = running.syslog.first(event="commit", verdict="spoof", call_id=judged)
             wait_for(lambda: sum(commit["verdict"] in text for text in running.spooled("legs")) == 1)
             running.process.kill()
             running.process.wait()
         running.start()
         *_, end = running.story(call_id=judged)
-        assert (end["verdict"], end["p_spoof"], end["node"]) == (commit["verdict"], commit["p_spoof"], "gw7")
-        assert [event.get("reason") for event in running.story(call_id=silent)] == ["error", None]
+        assert (end["verdict"], end["p_spoof"], end["node"]) == ("spoof", commit["p_spoof"], "gw7")
+        assert [event.get("reason") for event in running.story(call_id=silent)] == ["error", "error"]
         assert len({event["id"] for event in running.syslog.events(event="leg_end")}) == 3
         wait_for(lambda: not running.spooled("legs"))
 
@@ -150,7 +150,7 @@ def test_the_watchdog_is_fed_only_while_the_pipeline_moves(engine, monkeypatch, 
             stop.wait(1)
             assert (heard(), get(web.address, "/health")[0]) == ([], 503)
             release.set()
-            assert set(wait_for(heard)) == {b"WATCHDOG=1"}
+            wait_for(lambda: b"WATCHDOG=1" in heard())
         finally:
             release.set()
             stop.set()

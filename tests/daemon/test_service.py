@@ -136,7 +136,7 @@ def test_sigterm_ends_every_leg_once_and_leaves_no_process():
         assert not Path(f"/proc/{worker}").exists()
         printed = [json.loads(line) for line in running.stdout.read_text().splitlines()]
         wait_for(lambda: len(running.syslog.events()) == len(printed))
-    printed = [event for event in printed if event["event"] != "iss_flag"]
+    printed = [event for event in printed if event["event"] not in ("iss_flag", "health")]
     assert sorted(event["event"] for event in printed) == ["defer"] * 4 + ["leg_end"] * 4 + ["ready"]
     assert [event["direction"] for event in printed if event.get("source") == "siprec"] == ["caller"] * 2
 

@@ -1,4 +1,5 @@
-from contextlib import closing
+import socket
+from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
 import pytest
@@ -29,3 +30,10 @@ def test_it_goes_on_answering_after_more_requests_than_it_has_places():
 def test_a_peer_that_is_not_allowed_gets_nothing():
     with serving(allow=("192.0.2.1",)) as server, pytest.raises(ConnectionError):
         status(server, "/metrics")
+
+
+def test_slow_clients_keep_nobody_out():
+    with serving() as server, ExitStack() as slow:
+        for _ in range(2 * MAX_CLIENTS):
+            slow.enter_context(socket.create_connection(server.server_address, 60)).sendall(b"GET /hea")
+        assert status(server, "/metrics") == 200

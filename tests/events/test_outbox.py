@@ -1,37 +1,23 @@
-import json
 import threading
 from contextlib import closing, contextmanager
 
-from agent.events.destination import Destination, Refused
+import pytest
+
+from agent.events.destination import Interrupted, Refused
 from agent.events.publisher import EventSettings, Publisher
 from agent.events.spool import DiskSpool
+from tests.events.collector import ALERT, Collector
 from tests.rig import wait_for
 
 
-class Collector(Destination):
-    name = "collector"
-    durable = True
-
-    def __init__(self, error=None, **traits):
-        vars(self).update(traits)
-        self.error = error
-        self.tried = threading.Event()
-        self.events = []
+class Choosy(Collector):
+    name = "choosy"
+    refusal = Refused("no")
 
     def send(self, record):
-        self.tried.set()
-        self.check()
-        self.events.append(json.loads(record.line))
-
-    def check(self):
-        if self.error:
-            raise self.error
-
-    def numbers(self):
-        return [event["number"] for event in self.events if "number" in event]
-
-    def dropped(self):
-        return sum(event["count"] for event in self.events if event["event"] == "events_dropped")
+        if self.refusal and '"bad":true' in record.line:
+            raise self.refusal
+        super().send(record)
 
 
 @contextmanager
@@ -44,19 +30,39 @@ def publishing(folder, *destinations, **settings):
 
 
 def test_events_and_the_count_of_those_dropped_survive_a_restart_in_order(tmp_path, caplog):
-    with publishing(tmp_path, Collector(ConnectionRefusedError()), spool_events=10) as publish:
-        wait_for(lambda: "they will wait" in caplog.text)
+    down = Collector(ConnectionRefusedError(), wants=lambda event: "number" in event)
+    with publishing(tmp_path, down, spool_events=10) as publish:
         publish(*range(25))
     assert "10 events have not reached collector" in caplog.text
     with publishing(tmp_path, collector := Collector()) as publish:
         publish(25)
-    delivered = len(collector.events) - 1
-    assert collector.numbers() == list(range(26))[-len(collector.numbers()) :]
-    assert (delivered, delivered + collector.dropped()) == (11, 27)  # One was `delivery_failed`.
+    assert (collector.numbers(), collector.dropped()) == (list(range(15, 26)), 15)
     assert len({event["id"] for event in collector.events}) == len(collector.events)
     with publishing(tmp_path, collector := Collector()):
         pass
     assert collector.events == []
+
+
+def test_a_full_queue_gives_up_refusals_then_routine_events_and_alerts_last():
+    collector = Collector(ConnectionRefusedError(), wants=lambda event: "number" in event)
+    kept = [ALERT, {"event": "impersonation"}, {"event": "source_error"}]
+    flood = [{"event": "leg_end"}] * 8 + [{"event": "call_refused"}] * 30
+    with closing(Publisher([collector], EventSettings(spool_events=10))) as publisher:
+        for number, event in enumerate(kept + flood):
+            publisher.publish(event | {"number": number})
+        collector.error = None
+        wait_for(lambda: len(collector.events) == 10)
+    assert collector.numbers() == [0, 1, 2, *range(4, 11)]
+
+
+def test_only_the_latest_heartbeat_waits():
+    collector = Collector(ConnectionRefusedError(), wants=lambda event: "number" in event)
+    with closing(Publisher([collector, other := Collector()])) as publisher:
+        for number in range(5):
+            publisher.publish({"event": "heartbeat", "number": number})
+        collector.error = None
+        wait_for(collector.numbers)
+    assert (collector.numbers(), other.numbers()) == ([4], [])
 
 
 def test_what_was_sent_just_before_a_failure_is_sent_again_with_the_same_ids(tmp_path, caplog):
@@ -69,19 +75,53 @@ def test_what_was_sent_just_before_a_failure_is_sent_again_with_the_same_ids(tmp
     assert collector.events[:2] == collector.events[2:4]
 
 
-def test_a_refused_event_is_given_up_and_the_other_destinations_are_told(tmp_path):
-    class Choosy(Collector):
-        name = "choosy"
+@pytest.mark.parametrize(("error", "numbers"), [(Interrupted(), [0, 1, 0, 2]), (OSError(), [0, 1, 2])])
+def test_older_alerts_are_sent_again_only_if_they_may_not_have_been_read(error, numbers):
+    with closing(Publisher([collector := Collector(resend_s=0.01)])) as publisher:
+        publisher.publish({"event": "commit", "verdict": "spoof", "number": 0})
+        publisher.publish({"event": "leg_end", "number": 1})
+        wait_for(lambda: len(collector.events) == 2 and not publisher.outboxes[0].waiting)
+        wait_for(lambda: not publisher.outboxes[0]._unconfirmed)
+        collector.error = error
+        publisher.publish({"event": "leg_end", "number": 2})
+        wait_for(lambda: publisher.outboxes[0].failing)
+        collector.error = None
+        wait_for(lambda: 2 in collector.numbers())
+    assert collector.numbers() == numbers
 
-        def send(self, record):
-            if '"number":0' in record.line:
-                raise Refused("no")
-            super().send(record)
 
-    with publishing(tmp_path, choosy := Choosy(), other := Collector()) as publish:
-        publish(0, 1)
-    assert (choosy.numbers(), other.numbers(), other.dropped()) == ([1], [0, 1], 1)
-    assert [event["error"] for event in other.events if event["event"] == "delivery_failed"] == ["no"]
+@pytest.mark.parametrize("refusal", [Refused("no"), KeyError("a fault in rendering")])
+def test_events_that_are_refused_block_no_other_and_the_other_destinations_are_told(refusal):
+    with closing(Publisher([choosy := Choosy(refusal=refusal), other := Collector()])) as publisher:
+        for number in range(9):
+            publisher.publish({"event": "leg_end", "number": number, "bad": number < 8})
+        wait_for(lambda: choosy.numbers() == [8] and other.dropped())
+    assert [event["error"] for event in other.events if event["event"] == "delivery_failed"] == [str(refusal)]
+
+
+def test_a_refused_alert_is_kept_until_it_is_taken_also_over_a_restart(tmp_path, monkeypatch):
+    for taken in (False, True):
+        with (
+            closing(DiskSpool(tmp_path)) as spool,
+            closing(Publisher([choosy := Choosy()], spool=spool)) as publisher,
+        ):
+            if not taken:
+                publisher.publish(ALERT | {"number": 0, "bad": True})
+            publisher.publish({"event": "leg_end", "number": 1})
+            wait_for(lambda: publisher.outboxes[0].parked)
+            if taken:
+                choosy.refusal = None
+                monkeypatch.setattr("agent.events.outbox.PARKED_RETRY_S", 0)
+                wait_for(lambda: not publisher.outboxes[0].waiting)
+    assert (choosy.numbers(), choosy.dropped()) == ([1, 0], 0)
+
+
+def test_a_destination_that_fails_while_idle_shows_it_and_recovers_without_a_send():
+    with closing(Publisher([idle := Collector(OSError(), wants=lambda event: False)])) as publisher:
+        (outbox,) = publisher.outboxes
+        wait_for(lambda: outbox.failing and outbox.stalled_s)
+        idle.error = None
+        wait_for(lambda: not outbox.failing and not outbox.stalled_s)
 
 
 def test_a_stale_event_is_not_retried_for_ever(tmp_path):

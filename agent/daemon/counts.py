@@ -1,0 +1,55 @@
+"""Running totals of what the daemon has seen, which the metrics give whole and health looks back over."""
+
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+
+from agent.events.record import Fields
+
+WINDOW_S = 60.0
+
+Key = tuple[str, str]
+"""What is counted, such as `defers`, and its label, such as the reason."""
+
+
+class Counts:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._totals: Counter[Key] = Counter()
+        self._snapshots: deque[tuple[float, Counter[Key]]] = deque([(clock(), Counter())])
+
+    def add(self, name: str, label: str) -> None:
+        with self._lock:
+            self._totals[name, label] += 1
+
+    def set(self, name: str, label: str, total: int) -> None:
+        """For a total that something else keeps."""
+        with self._lock:
+            self._totals[name, label] = total
+
+    def note(self, event: Fields) -> None:
+        self.add("events", kind := event["event"])
+        if kind == "commit":
+            self.add("commits", event["verdict"])
+        elif kind == "defer":
+            self.add("defers", event["reason"])
+        elif kind == "call_refused":
+            self.add("calls_refused", event["reason"])
+        elif kind == "source_error":
+            self.add("source_errors", "peer" if "peer" in event else "source")
+
+    def totals(self) -> Counter[Key]:
+        with self._lock:
+            return self._totals.copy()
+
+    def recent(self) -> Counter[Key]:
+        """What was counted in the last `WINDOW_S`. It must be asked for every second or so."""
+        with self._lock:
+            now, snapshots = self._clock(), self._snapshots
+            if now - snapshots[-1][0] >= 1:
+                snapshots.append((now, self._totals.copy()))
+            while len(snapshots) > 1 and now - snapshots[1][0] >= WINDOW_S:
+                snapshots.popleft()
+            return self._totals - snapshots[0][1]
