@@ -221,7 +221,7 @@ class Outbox:
                 self._recent_alerts.clear()
             self._trim()
             # One failure with nothing to send is none: a collector may close a connection that is idle.
-            affected = self._waiting or self._backoff_s > FIRST_BACKOFF_S
+            affected = self._waiting or self._backoff_s > FIRST_BACKOFF_S or not isinstance(error, OSError)
             while self._waiting and self._expired(oldest := next(iter(self._waiting))):
                 self._drop(self._waiting.take(oldest).record.id)
         if affected:

@@ -52,16 +52,16 @@ class Rsyslog:
         return pem
 
     def __enter__(self):
-        pid = self.folder / "pid"
-        self._process = subprocess.Popen(
+        (pid := self.folder / "pid").unlink(missing_ok=True)
+        self.process = subprocess.Popen(
             [program("rsyslogd"), "-n", "-f", self.folder / "rsyslog.conf", "-i", pid]
         )
         wait_for(lambda: pid.exists() and (self.folder / "log").exists())
         return self
 
     def __exit__(self, *_):
-        self._process.terminate()
-        self._process.wait()
+        self.process.terminate()
+        self.process.wait()
 
     def events(self, **fields):
         found = []
