@@ -7,8 +7,9 @@ from pathlib import Path
 
 from agent.errors import InputError
 from agent.offline.audit import Audit
-from agent.offline.auditlog import Log
-from agent.offline.sheets import Sheet, page, printable
+from agent.offline.auditlog import Log, parse
+from agent.offline.document import document, table
+from agent.offline.sheets import Sheet, printable
 from agent.stored import check_writable
 
 
@@ -27,9 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if args.html:
         check_writable(args.html, ".html", ".htm")  # Or `--html /var/log/syslog*` would replace a log.
-    logs = [Log(path) for path in args.logs]
+    logs = [Log(path, parse) for path in args.logs]
     audit = Audit(chain.from_iterable(logs))
-    gaps = [[str(log.path), gap] for log in logs if (gap := _gap(log))]
+    gaps = [[str(log.path), gap] for log in logs if (gap := log.gap())]
     for name, gap in gaps:
         print(f"ringtrue: {printable(name)}: {gap}", file=sys.stderr)
     if not audit.legs:
@@ -39,13 +40,8 @@ def main(args: argparse.Namespace) -> int:
     total, *details = audit.sheets()
     if args.html:
         left_out = [Sheet("Not counted", ["Log", "Why"], gaps)] if gaps else []
-        report = page("Ringtrue audit", [total, *audit.charts(), *details, *left_out])
-        args.html.write_text(report, encoding="utf-8")
+        charts = "".join(f'<div class="card">{chart}</div>' for chart in audit.charts())
+        parts = [table(total), f'<div class="columns">{charts}</div>', *map(table, details + left_out)]
+        args.html.write_text("".join(document("Ringtrue audit", parts)), encoding="utf-8")
     print("\n\n".join(sheet.text() for sheet in (total, *details)))
     return 0
-
-
-def _gap(log: Log) -> str:
-    if log.damaged:
-        return f"events cut short or altered: {log.damaged}, the first on line {log.first_damaged}"
-    return "" if log.found else "no legs in it"

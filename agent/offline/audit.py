@@ -1,18 +1,19 @@
-"""Spoof, defer and ISS rates by codec, loss, trunk and day."""
+"""Spoof, defer and ISS rates by codec, loss, trunk and day. The console's trends use them too."""
 
 import math
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
 from numpy.typing import NDArray
 
+from agent.offline import plots
 from agent.offline.auditlog import UNKNOWN, VERDICTS, End, Flag
-from agent.offline.sheets import Chart, Sheet
+from agent.offline.sheets import Sheet
 
 LOSS_EDGES = (0.01, 0.04, 0.15)
 LOSS_BANDS = ("under 1%", "1% to 4%", "4% to 15%", "15% or more", UNKNOWN)
@@ -28,9 +29,9 @@ class Rates:
     legs: int
     spoof: int
     deferred: int
-    with_iss: int
-    flagged: int
-    median_iss: float
+    with_iss: int = 0
+    flagged: int = 0
+    median_iss: float = math.nan
 
     def percentages(self) -> dict[str, float]:
         shares = {"Spoof": self.spoof / self.legs, "Deferred": self.deferred / self.legs}
@@ -41,6 +42,27 @@ class Rates:
         shares = [f"{share:.2f}" for share in self.percentages().values()]
         last = [f"{self.median_iss:.5f}"] if self.with_iss else ["-", "-"]
         return [str(self.legs), str(self.spoof), *shares, *last]
+
+
+def loss_band(loss: float | None) -> str:
+    return UNKNOWN if loss is None else LOSS_BANDS[bisect_right(LOSS_EDGES, loss)]
+
+
+def rates_sheet(
+    title: str, heading: str, groups: Iterable[tuple[str, Rates]], note: str = "", *, iss: bool = True
+) -> Sheet:
+    shown = slice(None if iss else -2)
+    rows = [[name, *rates.cells()[shown]] for name, rates in groups]
+    return Sheet(title, [heading, *HEADINGS[shown]], rows, note)
+
+
+def rates_charts(days: Mapping[date, Rates], first: date, last: date) -> Iterator[str]:
+    """One for each rate, since deferrals would flatten the rest on a shared scale."""
+    lines: dict[str, dict[date, float]] = defaultdict(dict)
+    for day, rates in days.items():
+        for name, share in rates.percentages().items():
+            lines[name][day] = share
+    return (plots.daily(f"{name}, % of legs", shares, first, last, "%") for name, shares in lines.items())
 
 
 class Audit:
@@ -55,7 +77,7 @@ class Audit:
                 continue
             legs.append(hash(event.leg))
             iss.append(math.nan if event.iss is None else event.iss)
-            loss = LOSS_BANDS.index(UNKNOWN) if event.loss is None else bisect_right(LOSS_EDGES, event.loss)
+            loss = LOSS_BANDS.index(loss_band(event.loss))
             verdict, day = VERDICTS.index(event.verdict), event.day.toordinal()
             codes.extend((verdict, names[event.codec], loss, names[event.trunk], day))
         distinct, first = np.unique(legs, return_index=True)
@@ -66,29 +88,21 @@ class Audit:
         self._flagged = np.isin(distinct, flags)
 
     def sheets(self) -> list[Sheet]:
-        def sheet(title: str, heading: str, groups: Iterable[tuple[str, Rates]], note: str = "") -> Sheet:
-            return Sheet(
-                title, [heading, *HEADINGS], [[name, *rates.cells()] for name, rates in groups], note
-            )
-
+        losses = ((LOSS_BANDS[band], rates) for band, rates in self._by("loss"))
         return [
-            sheet("In all", "", [("all legs", self._rates(np.arange(self.legs)))]),
-            sheet("By codec", "Codec", self._busiest("codec")),
-            sheet("By packet loss", "Loss", ((LOSS_BANDS[band], rates) for band, rates in self._by("loss"))),
-            sheet("By trunk", "Trunk", self._busiest("trunk")),
-            sheet("By day", "Day", ((str(date.fromordinal(day)), r) for day, r in self._by("day")), NOTE),
+            rates_sheet("In all", "", [("all legs", self._rates(np.arange(self.legs)))]),
+            rates_sheet("By codec", "Codec", self._busiest("codec")),
+            rates_sheet("By packet loss", "Loss", losses),
+            rates_sheet("By trunk", "Trunk", self._busiest("trunk")),
+            rates_sheet("By day", "Day", ((str(day), rates) for day, rates in self._days().items()), NOTE),
         ]
 
-    def charts(self) -> Iterator[Chart]:
-        """One for each rate, since deferrals would flatten the rest on a shared scale."""
-        days = dict(self._by("day"))
-        start, lines = min(days), defaultdict(list)
-        for day, rates in days.items():
-            for name, share in rates.percentages().items():
-                lines[name].append((day - start, share))
-        for name, points in lines.items() if len(days) > 1 else ():
-            tops = _axis_top(max(days) - start, 1), _axis_top(max(share for _, share in points), 0.01)
-            yield Chart(name, f"Days after {date.fromordinal(start)}", "% of legs", {name: points}, tops)
+    def charts(self) -> list[str]:
+        days = self._days()
+        return list(rates_charts(days, min(days), max(days))) if len(days) > 1 else []
+
+    def _days(self) -> dict[date, Rates]:
+        return {date.fromordinal(day): rates for day, rates in self._by("day")}
 
     def _groups(self, column: str) -> Sequence[tuple[int, NDArray[np.intp]]]:
         order = np.argsort(self._codes[column], kind="stable")
@@ -110,10 +124,3 @@ class Audit:
         measured = members[~np.isnan(self._iss[members])]
         median = float(np.median(self._iss[measured])) if len(measured) else math.nan
         return Rates(len(members), spoof, deferred, len(measured), int(self._flagged[measured].sum()), median)
-
-
-def _axis_top(highest: float, finest: float) -> float:
-    """Four divisions, each a round number of at least `finest`."""
-    division = max(highest / 4, finest)
-    unit = max(10.0 ** math.floor(math.log10(division)) / 2, finest)
-    return 4 * unit * math.ceil(division / unit)

@@ -1,15 +1,15 @@
-"""Finds the events that an audit counts, in JSON lines or among the lines of a system log."""
+"""Finds events in JSON lines or among the lines of a system log, for an audit or the console."""
 
 import gzip
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, timezone
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from agent.errors import InputError
 from agent.events.record import SCHEMA, moment_of
@@ -19,7 +19,8 @@ LONGEST_LINE = 1 << 20
 VERDICTS = ("spoof", "bonafide", "deferred")
 UNKNOWN = "unknown"
 
-_NAMED = re.compile(r'"(?:leg_end|iss_flag)\\?"')
+Read = TypeVar("Read")
+
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -42,24 +43,41 @@ class End(NamedTuple):
     day: date
 
 
-def parse(line: str) -> End | Flag | None:
-    """None for any other line. A `ValueError` for one of these events that is cut short or altered."""
-    if not _NAMED.search(line):
-        return None
-    try:
-        event, end = _decode(line, line.index("{"))
-        if "{" in line[end:]:
-            raise ValueError("more than one event on a line")
-        if isinstance(message := event.get("MESSAGE"), str):  # From `journalctl -o json`.
-            return parse(message)
-        return _counted(event) if event.get("event") in ("leg_end", "iss_flag") else None
-    except (KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
-        raise ValueError(error) from None
+class Parser(Generic[Read]):
+    """Reads the events of some kinds, each through `convert`."""
+
+    def __init__(self, kinds: tuple[str, ...], convert: Callable[[dict[str, Any]], Read]) -> None:
+        self._kinds, self._convert = kinds, convert
+        self._named = re.compile(rf'"(?:{"|".join(kinds)})\\?"')
+
+    def __call__(self, line: str) -> Read | None:
+        """None for any other line. A `ValueError` for one of these events that is cut short or altered."""
+        if not self._named.search(line):
+            return None
+        try:
+            event, end = _decode(line, line.index("{"))
+            if "{" in line[end:]:
+                raise ValueError("more than one event on a line")
+            if isinstance(message := event.get("MESSAGE"), str):  # From `journalctl -o json`.
+                return self(message)
+            if event.get("event") not in self._kinds:
+                return None
+            check_schema(event)
+            return self._convert(event)
+        except (KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+            raise ValueError(error) from None
+
+
+def check_schema(event: Mapping[str, Any]) -> None:
+    if event["schema"] > SCHEMA:
+        raise InputError(f"the event has schema {event['schema']}, and this Ringtrue reads schema {SCHEMA}")
+
+
+def loss_of(packets: int | None, lost: int | None) -> float | None:
+    return (lost or 0) / (packets + (lost or 0)) if packets else None
 
 
 def _counted(event: dict[str, Any]) -> End | Flag:
-    if event["schema"] > SCHEMA:
-        raise InputError(f"the event has schema {event['schema']}, and this Ringtrue reads schema {SCHEMA}")
     leg = str(event["leg"]), str(event["call_id"])
     if event["event"] == "iss_flag":
         return Flag(leg)
@@ -73,23 +91,27 @@ def _counted(event: dict[str, Any]) -> End | Flag:
         verdict,
         None if iss is None else float(iss),
         str(event["codec"] or UNKNOWN),
-        lost / (packets + lost) if packets else None,
+        loss_of(packets, lost),
         str(event.get("peer") or UNKNOWN),
         when.astimezone(timezone.utc).date(),
     )
 
 
+parse = Parser(("leg_end", "iss_flag"), _counted)
+
+
 @dataclass
-class Log:
+class Log(Generic[Read]):
     """One file, or standard input if its name is `-`."""
 
     path: Path
+    parse: Parser[Read]
     found: int = 0
     damaged: int = 0
     first_damaged: int = 0
     """A line number."""
 
-    def __iter__(self) -> Iterator[End | Flag]:
+    def __iter__(self) -> Iterator[Read]:
         opener: Callable[..., Any] = gzip.open if self.path.suffix.lower() == ".gz" else open
         source = 0 if str(self.path) == "-" else self.path
         try:
@@ -98,10 +120,16 @@ class Log:
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"{self.path} is not a whole gzip file: {error}") from None
 
-    def _events(self, lines: Iterable[str]) -> Iterator[End | Flag]:
+    def gap(self) -> str:
+        """What its reader should be told, once it has been read."""
+        if self.damaged:
+            return f"events cut short or altered: {self.damaged}, the first on line {self.first_damaged}"
+        return "" if self.found else "no legs in it"
+
+    def _events(self, lines: Iterable[str]) -> Iterator[Read]:
         for number, line in enumerate(lines, 1):
             try:
-                if event := parse(line):
+                if event := self.parse(line):
                     self.found += 1
                     yield event
             except InputError as error:

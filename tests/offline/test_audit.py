@@ -1,6 +1,5 @@
+import re
 import tracemalloc
-
-import pytest
 
 from agent.events.record import render
 from agent.offline.audit import MOST_ROWS, Audit
@@ -61,15 +60,15 @@ def test_the_quietest_trunks_share_a_row():
 
 
 def test_charts_place_each_day_by_its_date():
-    lines = {chart.title: chart.lines[chart.title] for chart in audit(EVENTS).charts()}
-    assert lines["Deferred"] == [(0, 0), (2, 100)]
+    bars = re.findall(r'x="([\d.]+)%"[^>]*><title>(.*?)<', audit(EVENTS).charts()[1])
+    assert bars == [("2.67", "2 Jan 2027: 0.00%"), ("69.33", "4 Jan 2027: 100.00%")]
     assert not list(audit(EVENTS[:3]).charts())
 
 
 def test_a_rare_verdict_gets_an_axis_that_shows_it():
     events = [leg_end(n, when=f"2027-01-0{1 + n % 2}T09:00:00+00:00") for n in range(1, 2000)]
-    tops = {chart.title: chart.tops for chart in audit([*events, leg_end(0, verdict="spoof")]).charts()}
-    assert tops["Spoof"] == pytest.approx((4, 0.12))
+    spoof = audit([*events, leg_end(0, verdict="spoof")]).charts()[0]
+    assert re.findall(r">([\d.]+%)</text>", spoof) == ["0%", "0.05%", "0.1%"]
 
 
 def test_a_leg_costs_a_few_numbers_however_long_its_text():

@@ -57,7 +57,7 @@ def test_it_reads_what_rsyslog_writes_in_each_of_its_formats(tmp_path, transport
         send(rsyslog.urls.get(transport, f"unix://{tmp_path}/stock"))
         wait_for(lambda: "packets" in (tmp_path / formats[-1]).read_text())
     for name in (*formats, *["received"] * (transport != "stock")):
-        assert list(log := Log(tmp_path / name)) == READ, name
+        assert list(log := Log(tmp_path / name, parse)) == READ, name
         assert not log.damaged
 
 
@@ -88,30 +88,30 @@ def test_it_reads_what_journalctl_prints_in_each_of_its_formats(tmp_path):
         wait_for(lambda: b"packets" in printed("cat"))
     for form in ("short", "short-iso", "short-full", "with-unit", "cat", "verbose", "export", "json"):
         (tmp_path / form).write_bytes(printed(form))
-        assert set(log := Log(tmp_path / form)) == set(READ), form  # Some show each message twice.
+        assert set(log := Log(tmp_path / form, parse)) == set(READ), form  # Some show each message twice.
         assert not log.damaged
 
 
 def test_a_rotated_log_is_read_and_a_cut_one_is_named(tmp_path):
     packed, path = gzip.compress(written(tmp_path / "log", EVENTS).read_bytes()), tmp_path / "syslog.2.gz"
     path.write_bytes(packed)
-    assert list(Log(path)) == READ
+    assert list(Log(path, parse)) == READ
     path.write_bytes(packed[:-20])
     with pytest.raises(InputError, match=r"syslog\.2\.gz is not a whole gzip file"):
-        list(Log(path))
+        list(Log(path, parse))
 
 
 def test_other_lines_are_passed_over_and_damaged_events_are_counted(tmp_path):
     whole = render(EVENTS[2]).encode()
     lines = [b"kernel: \xff\x00 {", whole[:-9], b"x" * 3 * LONGEST_LINE, b"\0\0" + whole, whole[:40]]
     (tmp_path / "log").write_bytes(b"\r\n".join(lines))
-    assert list(log := Log(tmp_path / "log")) == READ[1:]
+    assert list(log := Log(tmp_path / "log", parse)) == READ[1:]
     assert (log.damaged, log.first_damaged) == (2, 2)
 
 
 def test_a_newer_schema_is_refused_by_line(tmp_path):
     with pytest.raises(InputError, match="log, line 2: the event has schema 2"):
-        list(Log(written(tmp_path / "log", [leg_end(1), leg_end(2) | {"schema": 2}])))
+        list(Log(written(tmp_path / "log", [leg_end(1), leg_end(2) | {"schema": 2}]), parse))
 
 
 def test_the_day_is_utc_whatever_zone_the_time_was_rewritten_in():
