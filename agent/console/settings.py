@@ -1,16 +1,21 @@
 """The console's own configuration file."""
 
 import re
-from dataclasses import dataclass, field
+import sys
+from dataclasses import dataclass, field, fields
 from datetime import datetime, tzinfo
 from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import quote
 from zoneinfo import ZoneInfo, available_timezones
 
+import msgspec
+
 from agent.addresses import Address
+from agent.errors import InputError
 
 INSTALLED = Path("/etc/ringtrue/console.toml")
+INSTALLED_PROGRAM = Path("/opt/ringtrue")
 DAY_S = 86400
 LINK_SIMILARITY = 0.7
 PARTIES = ("call_id", "caller", "callee", "node")
@@ -74,15 +79,20 @@ class ConsoleSettings:
 
 
 def load_settings(path: Path | None) -> ConsoleSettings:
-    import tomllib
-
-    from agent.daemon.config import _table
-
-    return (
-        _table(ConsoleSettings, tomllib.loads(path.read_text()), "", path.parent)
-        if path
-        else ConsoleSettings()
-    )
+    """Without a path, an installed Ringtrue reads its service's file, and any other takes the defaults."""
+    if path is None and not (Path(sys.prefix).is_relative_to(INSTALLED_PROGRAM) and INSTALLED.exists()):
+        return ConsoleSettings()
+    path = path or INSTALLED
+    known = [each.name for each in fields(ConsoleSettings)]
+    try:
+        table = msgspec.toml.decode(path.read_text("utf-8-sig"))
+        if unknown := sorted(table.keys() - known):
+            raise ValueError(f"unknown key {unknown[0]!r}: the console's keys are {', '.join(known)}")
+        return msgspec.convert(
+            table, ConsoleSettings, dec_hook=lambda _, text: path.absolute().parent / Path(text).expanduser()
+        )
+    except (ValueError, RuntimeError, msgspec.MsgspecError) as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def _check_pattern(pattern: str) -> None:

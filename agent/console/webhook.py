@@ -8,6 +8,7 @@ import time
 from flask import Blueprint, abort, request
 from flask.typing import ResponseReturnValue
 
+from agent.actions.webhook import signature
 from agent.console.context import current
 from agent.console.intake import Arrival, Intake
 from agent.errors import InputError
@@ -43,7 +44,3 @@ def _check_signature(secrets: tuple[str, ...], body: bytes) -> None:
         abort(401, "the signature is wrong: check the gateway's secret")
     if abs(time.time() - int(sent)) > CLOCK_TOLERANCE_S:
         abort(401, f"the gateway's clock and the console's differ by more than {CLOCK_TOLERANCE_S} s")
-
-
-def signature(secret: str, timestamp: str, body: bytes) -> str:
-    return hmac.digest(secret.encode(), timestamp.encode() + b"." + body, "sha256").hex()

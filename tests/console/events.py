@@ -8,8 +8,8 @@ from datetime import datetime, timezone
 
 import numpy as np
 
+from agent.actions.webhook import signature
 from agent.console.intake import Arrival, Intake
-from agent.console.webhook import signature
 from agent.events.record import stamp
 
 SECRET = "a secret of the tests'"

@@ -38,7 +38,7 @@ def test_the_queue_has_unmarked_alerts_with_the_most_suspicious_first(console, r
         "\u202a+44\u00a020\u20117946 0123\u202c",
         "０１２３",
         "tel:+442079460123",
-    ],  # noqa: RUF001
+    ],
 )
 def test_a_number_is_found_however_it_was_sent_or_typed(console, typed):
     store(
