@@ -18,6 +18,8 @@ COMMANDS = {
     "enroll": "add, list and remove the voices that events should name",
     "calibrate": "set the spoof threshold from your own calls, or fit tables to labelled clips",
     "evaluate": "measure accuracy on labelled clips",
+    "console": "serve the fraud team's web page, and look after its database",
+    "prompts": "add, list and remove the site's own prompts, which are never judged",
     "audit": "show spoof, defer and ISS rates from event logs",
 }
 
