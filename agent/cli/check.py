@@ -3,8 +3,9 @@
 import argparse
 from pathlib import Path
 
-from agent.daemon.checkup import checkup
-from agent.daemon.config import INSTALLED, load_daemon_config
+from agent.daemon.preflight import require_runtime
+
+INSTALLED = Path("/etc/ringtrue/ringtrue.toml")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,6 +15,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    require_runtime()
+    from agent.daemon.checkup import checkup  # These import ONNX Runtime.
+    from agent.daemon.config import load_daemon_config
+
     config = load_daemon_config(args.config)
     print(f"{'ok':8} {'config':12} {args.config}")
     problems = 0

@@ -2,16 +2,15 @@
 
 import argparse
 import faulthandler
+import platform
 import signal
 import threading
 from pathlib import Path
 from queue import SimpleQueue
 
 from agent import diagnostics
-from agent.daemon.config import load_daemon_config
-from agent.daemon.service import serve
+from agent.daemon import preflight
 from agent.detect.heap import share_heap
-from agent.engine import Engine
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +23,12 @@ def main(args: argparse.Namespace) -> int:
     stop = threading.Event()
     reloads: SimpleQueue[int] = SimpleQueue()  # Its `put` is safe in a signal handler.
     signal.signal(signal.SIGHUP, lambda number, _: reloads.put(number))
+    if platform.machine() == "aarch64" and preflight.offline_cores():
+        preflight.require_runtime()
+    from agent.daemon.config import load_daemon_config  # These import ONNX Runtime.
+    from agent.daemon.service import serve
+    from agent.engine import Engine
+
     config = load_daemon_config(args.config)
     engine = Engine(config.models, config.decision)
     for number in (signal.SIGTERM, signal.SIGINT):

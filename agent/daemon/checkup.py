@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, NoReturn
 
 import agent.demo
-from agent.daemon import parts
+from agent.daemon import parts, readiness
 from agent.daemon.config import Config
 from agent.demo.ports import HOST, free_port
 from agent.engine import Engine
@@ -173,8 +173,10 @@ def _destinations(config: Config) -> Iterator[Result]:
 
 
 def _models(engine: Engine) -> Iterator[Result]:
-    about = engine.describe()
-    yield Result("ok", "models", f"{', '.join(about['models'])}, on {about['provider']}")
+    about = readiness.describe(engine)
+    yield Result(
+        "ok", "models", ", ".join(f"{name} on {where}" for name, where in about["placement"].items())
+    )
     yield Result("ok", "tables", f"{len(engine.tables.tables)} in {engine.models.tables}")
     yield Result("ok", "enrolled", f"{about['enrolled']} in {engine.models.enrollments}")
     yield from (Result("warning", "models", warning) for warning in about["warnings"])

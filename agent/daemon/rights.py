@@ -4,7 +4,10 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import onnxruntime
+
 from agent.daemon.config import Config, load_daemon_config
+from agent.detect.placement import PROVIDERS
 from agent.engine import Engine
 from agent.errors import InputError
 
@@ -16,6 +19,8 @@ def needed(config: Config) -> list[str]:
 
 def main(path: Path) -> None:
     config = load_daemon_config(path)
+    if PROVIDERS[config.models.provider] not in onnxruntime.get_available_providers():
+        raise InputError(f"for the {config.models.provider} provider, give --onnxruntime a build that has it")
     Engine(replace(config.models, provider="cpu"), config.decision)  # The GPU is not yet granted.
     print(*needed(config))
 

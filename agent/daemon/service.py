@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from importlib.metadata import version
 from queue import SimpleQueue
 
-from agent.daemon import parts
+from agent.daemon import parts, readiness
 from agent.daemon.answers import FirstAnswers
 from agent.daemon.config import Config
 from agent.daemon.counts import Counts
@@ -81,7 +81,9 @@ class Service:
 
         sources = {name: open_source() for name, open_source in openers.items()}
         described = {name: source.describe() for name, source in sources.items()}
-        self._publish({"event": "ready", "version": self._version, "sources": described, **engine.describe()})
+        self._publish(
+            {"event": "ready", "version": self._version, "sources": described, **readiness.describe(engine)}
+        )
         for event in ledger.orphans():
             self._publish(event)
         for watch in watches:
@@ -109,7 +111,7 @@ class Service:
         try:
             new.tables = Tables.load(old.models.tables, old.bundle.scoring_checksums)
             new.identity = load_identity(old.models, old.bundle, old.policy)
-            described = new.describe()
+            described = readiness.describe(new)
         except Exception as error:  # Whatever is wrong with a file, the calls go on.
             self._publish({"event": "reload_failed", "error": str(error)})
             return

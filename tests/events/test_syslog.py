@@ -158,8 +158,8 @@ def test_syslog_ng_logs_each_alert_whole(rsyslog, source, settings, start):
     ):
         for _ in range(3):
             publisher.publish(ALERT | {"caller": HOSTILE})
-        wait_for(lambda: received.read_text().count("}\n") >= 3)
-        lines = received.read_text().splitlines()
+        wait_for(lambda: received.read_text().count('\\u0000"}\n') >= 3)
+        lines = [line for line in received.read_text().splitlines() if "spoof" in line]
     assert [json.loads(line[line.index("{") :])["caller"] for line in lines] == [HOSTILE] * 3
     assert all(line.startswith(start) for line in lines)
 
