@@ -17,12 +17,13 @@ ROOT = Path(__file__).parents[2]
 ENTER = """
 for folder in /etc /opt /usr/local /var/lib; do
     mkdir -p "upper$folder" "work$folder"
-    mount -t overlay -o "lowerdir=$folder,upperdir=$PWD/upper$folder,workdir=$PWD/work$folder" overlay $folder || exit 77
+    layers=lowerdir=$folder,upperdir=$PWD/upper$folder,workdir=$PWD/work$folder
+    mount -t overlay -o "$layers" overlay $folder || exit 77
 done
 mount -t tmpfs tmpfs /run && mkdir -p /run/systemd/system || exit 77
 if [ ! -e used ]; then # Whatever this machine has installed is hidden.
     touch used
-    rm -rf /etc/ringtrue /opt/ringtrue /var/lib/ringtrue* /etc/systemd/system/ringtrue* /usr/local/bin/ringtrue
+    rm -rf {/etc,/opt,/var/lib,/etc/systemd/system,/usr/local/bin}/ringtrue*
 fi
 """
 SYSTEMCTL = """#!/bin/sh
