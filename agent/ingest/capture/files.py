@@ -1,9 +1,13 @@
-"""pcap and pcapng files, read a frame at a time."""
+"""pcap and pcapng files, plain or compressed, read a frame at a time."""
 
+import bz2
+import gzip
+import lzma
 import re
 import struct
-from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, NamedTuple
 
 from agent.errors import InputError
 
@@ -18,8 +22,16 @@ _PCAP = {
 }
 _SECTION = b"\n\r\r\n"
 _ORDERS = {struct.pack(f"{order}I", 0x1A2B3C4D): order for order in "<>"}
-_INTERFACE, _SIMPLE_PACKET, _ENHANCED_PACKET = 1, 3, 6
+_INTERFACE, _SIMPLE_PACKET = 1, 3
+_PACKET_LAYOUTS = {6: "IIII", 2: "H2xIII"}
+"""The enhanced packet block, and the obsolete one."""
 _TIME_RESOLUTION = 9
+_DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], Any]] = {
+    b"\x1f\x8b\x08": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7z": lzma.open,
+}
+_OTHER_COMPRESSORS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
 
 
 class Frame(NamedTuple):
@@ -30,24 +42,37 @@ class Frame(NamedTuple):
 
 
 def is_capture_name(name: str) -> bool:
-    """tcpdump numbers the files that it rotates: calls.pcap, calls.pcap1."""
-    return re.search(r"\.(cap|pcap|pcapng)[0-9]*$", name, re.IGNORECASE) is not None
+    """Rotated files are numbered, and often compressed: calls.pcap1, calls.pcap.2.gz."""
+    pattern = r"\.(cap|pcap|pcapng)[.-]?[0-9]*(\.(gz|bz2|xz|zst|lz4))?$"
+    return re.search(pattern, name, re.IGNORECASE) is not None
 
 
 def is_capture(start: bytes) -> bool:
-    """Whether a file's first bytes are a capture's."""
-    return start[:4] in _PCAP or start[:4] == _SECTION
+    """Whether a file's first bytes are a capture's. Nothing else is read compressed."""
+    return start[:4] in (*_PCAP, _SECTION, *_OTHER_COMPRESSORS) or start[:3] in _DECOMPRESSORS
 
 
 def read_frames(file: BinaryIO) -> Iterator[Frame]:
     """Every frame up to the end, or up to the damage that raises InputError."""
     magic = file.read(4)
-    if not is_capture(magic):
-        raise InputError("not a pcap or pcapng capture")
+    if magic in _OTHER_COMPRESSORS:
+        raise InputError(f"the file is compressed: unpack it with `{_OTHER_COMPRESSORS[magic]} -d` first")
     try:
+        if magic[:3] in _DECOMPRESSORS:
+            file.seek(0)
+            file = _DECOMPRESSORS[magic[:3]](file)
+            magic = file.read(4)
+        if magic != _SECTION and magic not in _PCAP:
+            raise InputError("not a pcap or pcapng capture")
         yield from _pcapng(file) if magic == _SECTION else _pcap(file, *_PCAP[magic])
     except struct.error:
         raise InputError("the capture is damaged: a block is too short for its fields") from None
+    except EOFError:
+        raise InputError(CUT_OFF) from None
+    except (zlib.error, lzma.LZMAError, OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise InputError(f"the capture is damaged: it cannot be unpacked ({error})") from None
 
 
 def _read(file: BinaryIO, size: int) -> bytes:
@@ -65,6 +90,10 @@ def _pcap(file: BinaryIO, order: str, tick_s: float) -> Iterator[Frame]:
     while head := file.read(record.size):
         if len(head) < record.size:
             raise InputError(CUT_OFF)
+        if head[:4] in _PCAP and head[4:8] in (b"\2\0\4\0", b"\0\2\0\4"):  # Files joined with `cat`.
+            (order, tick_s), rest = _PCAP[head[:4]], _read(file, 8)
+            link, record = struct.unpack(f"{order}4xI", rest)[0] & 0xFFFF, struct.Struct(f"{order}III4x")
+            continue
         seconds, ticks, size = record.unpack(head)
         yield Frame(seconds + ticks * tick_s, link, _read(file, size))
 
@@ -73,8 +102,8 @@ def _pcapng(file: BinaryIO) -> Iterator[Frame]:
     interfaces: list[tuple[int, float]] = []
     time_s = 0.0
     for order, kind, body in _blocks(file):
-        if kind == _ENHANCED_PACKET:
-            interface, high, low, size = struct.unpack_from(f"{order}IIII", body)
+        if kind in _PACKET_LAYOUTS:
+            interface, high, low, size = struct.unpack_from(order + _PACKET_LAYOUTS[kind], body)
             link, tick_s = _interface(interfaces, interface)
             time_s = (high << 32 | low) * tick_s
             yield Frame(time_s, link, body[20 : 20 + size])

@@ -2,30 +2,39 @@
 
 import ipaddress
 import struct
+from collections import Counter
 from typing import NamedTuple
 
+from agent.ingest.capture import tunnels
 from agent.ingest.capture.files import Frame
 from agent.ingest.capture.fragments import Defragmenter
+from agent.ingest.capture.tunnels import IPV4, IPV6, MPLS, PPP, Unreadable
 
 ETHERNET = 1
 RAW_IP = 101
-DEEPEST_HEADERS = 12
+DEEPEST_HEADERS = 32
+MOST_REASONS = 32
+CUT_SHORT = "cut short by the snap length (capture with `-s 0`)"
 
-_IPV4, _IPV6, _BRIDGED, _ERSPAN_2, _ERSPAN_3 = 0x0800, 0x86DD, 0x6558, 0x88BE, 0x22EB
-_VLAN_TAGS = (0x8100, 0x88A8, 0x9100)
-_TCP, _UDP, _GRE, _FRAGMENT = 6, 17, 47, 44
-_IP_IN_IP = (4, 41)
+_TCP, _UDP, _FRAGMENT = 6, 17, 44
 _IPV6_OPTIONS = (0, 43, 60)
-_VXLAN_PORT = 4789
+_AUTHENTICATION = 51
+_IP_TUNNELS = {4: IPV4, 41: IPV6, 47: tunnels.GRE, 97: tunnels.ETHER_IP, 137: MPLS}
+_IP_CONTROL = (1, 2, 58, 59, 88, 89, 103, 112)
+"""ICMP, IGMP, and the routing protocols, which never carry a call."""
+_IP_NAMES = {50: "IPsec (ESP)", 115: "L2TPv3", 132: "SCTP"}
 
-LINKS: dict[int, tuple[int | None, int]] = {
-    ETHERNET: (12, 14),
-    113: (14, 16),  # Linux cooked capture (SLL)
-    276: (0, 20),  # SLL2
-    **dict.fromkeys((0, 108), (None, 4)),  # BSD loopback
-    **dict.fromkeys((RAW_IP, 12, 14, 228, 229), (None, 0)),
+LINKS: dict[int, tuple[int | None, int, int]] = {
+    ETHERNET: (12, 0, 14),
+    113: (14, 0, 16),  # Linux cooked capture (SLL)
+    276: (0, 0, 20),  # SLL2
+    104: (2, 0, 4),  # Cisco HDLC
+    **dict.fromkeys((9, 50), (None, PPP, 0)),
+    51: (None, tunnels.PPPOE, 0),
+    **dict.fromkeys((0, 108), (None, IPV4, 4)),  # BSD loopback
+    **dict.fromkeys((RAW_IP, 12, 14, 228, 229), (None, IPV4, 0)),
 }
-"""By link type: where its EtherType lies, if it has one, and its header's length."""
+"""By link type: where its EtherType lies, or else what it always carries, and its header's length."""
 
 _SHORT = struct.Struct("!H")
 _IPV4_HEADER = struct.Struct("!BxHHHxBxx4s4s")
@@ -58,29 +67,48 @@ class Dissector:
     """Checksums are not verified: a capture on the sending host has them wrong."""
 
     def __init__(self) -> None:
-        self.cut_short = 0
-        """UDP datagrams of which the capture kept only the start."""
+        self.unread: Counter[str] = Counter()
+        """The frames that may have carried a call and could not be read, by the reason."""
         self._fragments = Defragmenter()
         self._time_s = 0.0
         self._headers_left = 0
 
     def dissect(self, frame: Frame) -> Packet | None:
-        """None for other protocols, malformed frames, and fragments that complete nothing."""
-        self._time_s, self._headers_left = frame.time_s, DEEPEST_HEADERS
+        """None for control traffic, a fragment that completes nothing, or a frame that is unread."""
+        self._time_s, link, data = frame
+        self._headers_left = DEEPEST_HEADERS
         try:
-            return self._link(frame.link, frame.data) if frame.link in LINKS else None
+            if link not in LINKS:
+                raise Unreadable(f"link type {link} is not supported (capture on Ethernet, or on `any`)")
+            type_at, kind, length = LINKS[link]
+            return self._open(
+                kind if type_at is None else _SHORT.unpack_from(data, type_at)[0], data[length:]
+            )
+        except Unreadable as reason:
+            self.count_unread(str(reason))
         except (struct.error, IndexError):
-            return None
+            self.count_unread("malformed or incomplete headers")
+        return None
 
-    def _link(self, link: int, data: bytes) -> Packet | None:
-        type_at, length = LINKS[link]
-        if type_at is None:
-            return self._ip(data[length:])
-        (kind,) = _SHORT.unpack_from(data, type_at)
-        while kind in _VLAN_TAGS:
-            (kind,) = _SHORT.unpack_from(data, length + 2)
-            length += 4
-        return self._ip(data[length:]) if kind in (_IPV4, _IPV6) else None
+    @property
+    def cut_short(self) -> int:
+        return self.unread[CUT_SHORT]
+
+    def count_unread(self, reason: str) -> None:
+        self.unread[reason if reason in self.unread or len(self.unread) < MOST_REASONS else "other"] += 1
+
+    def _open(self, kind: int, data: bytes) -> Packet | None:
+        while kind != IPV4 and kind != IPV6:
+            self._descend()
+            if not (inner := tunnels.unwrap(kind, data)):
+                return None
+            kind, data = inner
+        return self._ip(data)
+
+    def _descend(self) -> None:
+        self._headers_left -= 1
+        if not self._headers_left:
+            raise Unreadable(f"more than {DEEPEST_HEADERS} nested headers")
 
     def _ip(self, data: bytes) -> Packet | None:
         if data[0] >> 4 == 6:
@@ -88,50 +116,51 @@ class Dissector:
             return self._carried(protocol, source, destination, data[40 : 40 + length if length else None])
         first, length, identity, fragment, protocol, source, destination = _IPV4_HEADER.unpack_from(data)
         if not 0x45 <= first <= 0x4F:
-            return None
+            raise Unreadable("a payload that is not IP")
         payload: bytes | None = data[4 * (first & 15) : length or None]  # Offloaded TCP has a length of 0.
         if payload and fragment & 0x3FFF:
+            if length > len(data):
+                raise Unreadable(CUT_SHORT)
             key, offset = (source, destination, protocol, identity), 8 * (fragment & 0x1FFF)
             payload = self._fragments.add(key, offset, payload, not fragment & 0x2000, self._time_s)
         return self._carried(protocol, source, destination, payload) if payload else None
 
     def _carried(self, protocol: int, source: bytes, destination: bytes, data: bytes) -> Packet | None:
-        self._headers_left -= 1
-        if not self._headers_left:
-            return None
         if protocol == _UDP:
             source_port, destination_port, length = _UDP_HEADER.unpack_from(data)
             if length > len(data):
-                self.cut_short += 1
-                return None
-            if destination_port == _VXLAN_PORT and data[8:9] == b"\x08":
-                return self._link(ETHERNET, data[16:])
-            return Packet((source, source_port), (destination, destination_port), data[8:length])
+                raise Unreadable(CUT_SHORT)
+            payload = data[8:length]
+            # No tunnel's header begins as RTP's does, so a call may have a tunnel's port.
+            if (
+                length > 8
+                and payload[0] >> 6 != 2
+                and (kind := tunnels.in_udp(source_port, destination_port, payload))
+            ):
+                return self._open(kind, payload)
+            return Packet((source, source_port), (destination, destination_port), payload)
         if protocol == _TCP:
             source_port, destination_port, sequence, words, flags = _TCP_HEADER.unpack_from(data)
             payload = data[4 * (words >> 4) :]
             return Packet((source, source_port), (destination, destination_port), payload, sequence, flags)
-        if protocol in _IP_IN_IP:
-            return self._ip(data)
-        if protocol == _GRE:
-            return self._gre(data)
+        self._descend()
+        if protocol in _IP_TUNNELS:
+            return self._open(_IP_TUNNELS[protocol], data)
         if protocol in _IPV6_OPTIONS:
             return self._carried(data[0], source, destination, data[8 + 8 * data[1] :])
+        if protocol == _AUTHENTICATION:
+            return self._carried(data[0], source, destination, data[8 + 4 * data[1] :])
         if protocol == _FRAGMENT:
             (fragment,) = _SHORT.unpack_from(data, 2)
             key = (source, destination, data[4:8])
             whole = self._fragments.add(key, fragment & ~7, data[8:], not fragment & 1, self._time_s)
             return self._carried(data[0], source, destination, whole) if whole else None
-        return None
+        if protocol in _IP_CONTROL:
+            return None
+        raise Unreadable(_IP_NAMES.get(protocol, f"IP protocol {protocol}"))
 
-    def _gre(self, data: bytes) -> Packet | None:
-        (kind,) = _SHORT.unpack_from(data, 2)
-        numbered = data[0] & 0x10
-        inner = data[4 + 4 * (data[0] & 0xB0).bit_count() :]  # A checksum, a key and a number are optional.
-        if kind in (_IPV4, _IPV6):
-            return self._ip(inner)
-        if kind == _ERSPAN_3:
-            return self._link(ETHERNET, inner[20 if inner[11] & 1 else 12 :])
-        if kind == _ERSPAN_2 and numbered:
-            return self._link(ETHERNET, inner[8:])
-        return self._link(ETHERNET, inner) if kind in (_BRIDGED, _ERSPAN_2) else None
+
+def describe_unread(unread: dict[str, int]) -> str:
+    reasons = sorted(unread.items(), key=lambda item: -item[1])
+    listed = "; ".join(f"{reason}: {count:,}" for reason, count in reasons)
+    return f"{sum(unread.values()):,} frames could not be read, so calls may be missing: {listed}"

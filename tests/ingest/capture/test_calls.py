@@ -1,7 +1,13 @@
+import io
+
 import numpy as np
 import pytest
 
+from agent.errors import InputError
 from agent.ingest.capture import calls, dialogs
+from agent.ingest.capture.reader import TOLERATED_FRAMES, read_capture
+from agent.media.codecs import amr
+from scripts.load.wire import ethernet
 from tests.ingest.capture.wire import (
     ALICE,
     BOB,
@@ -10,6 +16,7 @@ from tests.ingest.capture.wire import (
     fragments,
     ip,
     packets_of,
+    pcap,
     sdp,
     set_up,
     signal,
@@ -19,6 +26,7 @@ from tests.ingest.capture.wire import (
     track,
     udp,
 )
+from tests.rig.recorder import Recorder
 
 BACK = {"source": (BOB, 6000), "destination": (ALICE, 4000)}
 KEY = "crypto:1 AES_CM_128_HMAC_SHA1_80 inline:x"
@@ -212,3 +220,165 @@ def test_an_overheard_recording_session_claims_no_direction_whatever_its_letter_
     invite = sip("INVITE", sdp(ALICE, 4000)).replace(b"CSeq", b"Require: SIPREC\r\nCSeq")
     (leg,) = track([ip(udp(invite)), *set_up()[1:], *talk()])
     assert "direction" not in leg.info.details
+
+
+def test_a_call_with_video_and_no_media_is_named_by_its_audio_codec():
+    video = "m=video 4002 RTP/AVP 96\r\na=rtpmap:96 VP8/90000\r\n"
+    offer, answer = signal("INVITE", sdp(ALICE, 4000) + video), signal(200, sdp(BOB, 6000) + video)
+    (leg,) = track([offer, answer, *talk(packets_of(PAYLOADS, 96), (ALICE, 4002), (BOB, 4002))])
+    assert (leg.info.codec, leg.abandoned) == ("PCMU", [{"reason": "no_media"}])
+
+
+def behind_nat(call_id="call", ports=(4000, 6000)):
+    """Neither address in the SDP is on the wire."""
+    return [
+        signal("INVITE", sdp("10.0.0.5", ports[0]), call_id=call_id),
+        ip(udp(sip(200, sdp("198.51.100.9", ports[1]), call_id=call_id)), BOB, ALICE),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("described", "caller", "callee"),
+    [
+        ((4000, 6000), (ALICE, 4000), (BOB, 6000)),
+        ((4000, 4000), (ALICE, 4000), (BOB, 4000)),
+        ((4000, 6000), (ALICE, 31000), (BOB, 6000)),
+        ((4000, 6000), (ALICE, 4000), (BOB, 32000)),
+        ((4000, 6000), (ALICE, 31000), (BOB, 32000)),
+        ((4000, 6000), ("203.0.113.1", 4000), ("203.0.113.2", 6000)),
+    ],
+)
+def test_nat_at_both_ends_loses_neither_the_call_nor_the_direction(described, caller, callee):
+    there, back = talk(None, caller, callee), talk(None, callee, caller)
+    legs = track(
+        [*behind_nat(ports=described), *there[:9], *back, *behind_nat(ports=described), *there[9:], 20]
+    )
+    assert [(leg.info.call_id, leg.info.details["direction"]) for leg in legs] == [
+        ("call", "caller"),
+        ("call", "callee"),
+    ]
+    assert all(np.array_equal(leg.pcm, PCM) for leg in legs)
+
+
+def test_audio_that_could_belong_to_either_of_two_calls_is_given_to_neither():
+    legs = track(behind_nat() + behind_nat("other", (4002, 6002)) + talk(None, (ALICE, 31000), (BOB, 32000)))
+    assert [leg.info.call_id for leg in legs if leg.audio] == ["origin"]
+
+
+def test_the_same_ports_between_other_hosts_are_another_call():
+    legs = track(set_up() + talk() + talk(None, ("203.0.113.1", 4000), ("203.0.113.2", 6000)))
+    assert [leg.info.call_id for leg in legs] == ["call", "origin"]
+
+
+OFFERS = {
+    "keys under a plain profile": sdp(ALICE, 4000, "RTP/AVP 0", KEY),
+    "plain, then secure": sdp(ALICE, 4000) + f"m=audio 4000 RTP/SAVP 0\r\na={KEY}\r\n",
+    "secure, then plain": sdp(ALICE, 4000, "RTP/SAVP 0", KEY) + "m=audio 4000 RTP/AVP 0\r\n",
+}
+
+
+@pytest.mark.parametrize("offer", OFFERS)
+@pytest.mark.parametrize("early", [0, 1, 50, 140])
+def test_clear_rtp_that_beats_the_answer_to_optional_srtp_is_heard(offer, early):
+    frames = talk(**BACK)
+    (leg,) = track([signal("INVITE", OFFERS[offer]), *frames[:early], set_up()[1], *frames[early:]])
+    assert not leg.abandoned
+    assert np.array_equal(leg.pcm, PCM)
+
+
+@pytest.mark.parametrize("answer", [set_up("RTP/AVP 0", KEY)[1:], []], ids=["answered", "answer not seen"])
+def test_srtp_that_beats_the_answer_is_not_heard(answer):
+    frames = talk(packets_of([payload + bytes(10) for payload in PAYLOADS]), **BACK)
+    (leg,) = track([set_up("RTP/AVP 0", KEY)[0], *frames[:9], *answer, *frames[9:]])
+    assert leg.abandoned == [{"reason": "encrypted"}]
+    assert leg.seconds < 0.2
+
+
+def test_without_the_answer_a_codec_that_cannot_show_srtp_is_not_heard():
+    offer = set_up("RTP/AVP 96", "rtpmap:96 AMR/8000", "fmtp:96 octet-align=1", KEY)[0]
+    (leg,) = track([offer, *talk(packets_of(amr.encode(PCM, amr.NARROW, 12200), 96), **BACK)])
+    assert (leg.abandoned, leg.audio) == ([{"reason": "encrypted"}], [])
+
+
+def test_optional_srtp_in_a_late_offer_may_be_declined():
+    offer, frames = set_up("RTP/AVP 0", KEY)[1], talk()
+    (leg,) = track([signal("INVITE"), offer, frames[0], signal("ACK", sdp(ALICE, 4000)), offer, *frames[1:]])
+    assert np.array_equal(leg.pcm, PCM)
+
+
+@pytest.mark.parametrize(("status", "abandoned"), [(488, []), (200, [{"reason": "encrypted"}])])
+def test_srtp_offered_in_mid_call_counts_once_it_is_accepted(status, abandoned):
+    offer, frames = set_up("RTP/SAVP 0", KEY)[0], talk()
+    answer = signal(status, sdp(BOB, 6000, "RTP/SAVP 0", KEY))
+    (leg,) = track([*set_up(), *frames[:50], offer, *frames[50:60], answer, *frames[60:]])
+    assert leg.abandoned == abandoned
+
+
+def test_a_call_that_leaves_srtp_is_heard_from_then_on():
+    secure, clear = track([*set_up("RTP/SAVP 0", KEY), *talk()[:9], *set_up(), *talk()])
+    assert secure.abandoned and np.array_equal(clear.pcm, PCM)
+
+
+@pytest.mark.parametrize("sending_port", [6000, 7000], ids=["symmetric", "asymmetric"])
+def test_the_two_directions_are_a_pair_on_the_captures_clock(sending_port):
+    caller, callee = track(set_up() + talk() + talk(None, (BOB, sending_port), (ALICE, 4000)))
+    assert caller.info.pair == callee.info.pair is not None
+    assert callee.alignments[0][1] - caller.alignments[0][1] == pytest.approx(3, abs=0.01)
+
+
+def test_one_voice_on_both_sides_of_a_relay_is_no_pair():
+    relay = "203.0.113.9"
+    signalling = [*set_up(), signal("INVITE", sdp(relay, 8000)), signal(200, sdp(relay, 9000))]
+    paths = [((ALICE, 4000), (relay, 9000)), ((relay, 8000), (BOB, 6000))]
+    paths += [path[::-1] for path in paths]
+    pairs = [leg.info.pair for leg in track([*signalling, *(talk(None, *path)[0] for path in paths)])]
+    assert pairs[0] == pairs[2] != pairs[1] == pairs[3]
+
+
+def test_plain_ethernet_gives_what_any_other_link_gives():
+    """Its frames take a shortcut, which must not outlive a call, nor take in RTCP or a frame that is cut."""
+    first = talk()
+    rtcp = first[20][:29] + b"\xc8" + first[20][30:]
+    frames = [
+        *set_up(),
+        *first[:20],
+        rtcp,
+        first[20][:-9],
+        *first[21:],
+        signal("BYE"),
+        *set_up(call_id="next"),
+        *talk(),
+    ]
+    raw, plain = track(frames), track([ethernet(frame) + b"fcs." for frame in frames], 1)
+    assert [(leg.info.call_id, leg.ends[0]["packets"]) for leg in plain] == [("call", 149), ("next", 150)]
+    assert all(np.array_equal(one.pcm, other.pcm) for one, other in zip(raw, plain, strict=True))
+
+
+def test_one_message_that_breaks_the_parser_ends_no_other_call(monkeypatch):
+    def frames():
+        yield from set_up()
+        monkeypatch.setattr(dialogs.sipmessage, "parse", lambda _: 1 / 0)
+        yield from [signal("OPTIONS"), *talk()]
+
+    (leg,) = track(frames())
+    assert np.array_equal(leg.pcm, PCM)
+
+
+def read(frames):
+    recorder = Recorder()
+    read_capture(io.BytesIO(pcap(frames)), recorder, "file")
+    return recorder.legs
+
+
+def test_unread_frames_are_an_error_unless_they_are_few_and_calls_were_found():
+    unread = [ip(bytes(99), protocol=50)]
+    assert read(talk() + unread * TOLERATED_FRAMES)
+    with pytest.raises(InputError, match=r"25 frames could not be read.*IPsec \(ESP\): 25"):
+        read(talk() + unread * (TOLERATED_FRAMES + 1))
+    with pytest.raises(InputError, match="IPsec"):
+        read(unread)
+
+
+def test_calls_in_an_unknown_tunnel_are_not_taken_for_no_calls():
+    with pytest.raises(InputError, match="unknown tunnel to UDP port 7932"):
+        read([ip(udp(bytes(12) + ethernet(frame), 7932, 7932)) for frame in set_up() + talk()])

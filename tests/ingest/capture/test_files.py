@@ -1,4 +1,7 @@
+import bz2
+import gzip
 import io
+import lzma
 import struct
 from contextlib import suppress
 
@@ -7,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.errors import InputError
-from agent.ingest.capture.files import Frame, read_frames
+from agent.ingest.capture.files import Frame, is_capture, is_capture_name, read_frames
 from tests.ingest.capture.wire import pcap
 
 DATA = [b"one", b"second", b"the third"]
@@ -60,6 +63,34 @@ def test_a_cut_off_capture_gives_its_frames_and_then_says_so(capture):
     assert [frame.data for frame in read(capture[:-2])] == DATA[:2]
     with pytest.raises(InputError, match="cut off"):
         list(read_frames(io.BytesIO(capture[:-2])))
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma])
+def test_a_compressed_capture_is_read_and_its_damage_is_named(module):
+    packed = module.compress(pcapng())
+    assert is_capture(packed[:4])
+    assert [frame.data for frame in read(packed)] == DATA
+    for damaged, cause in [
+        (packed[:-9], "cut off"),
+        (packed[:12] + bytes(40) + packed[52:], "damaged|not a"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            list(read_frames(io.BytesIO(damaged)))
+
+
+def test_another_compression_is_named():
+    with pytest.raises(InputError, match="zstd -d"):
+        list(read_frames(io.BytesIO(b"\x28\xb5\x2f\xfd" + bytes(99))))
+
+
+def test_rotated_names_are_recognised():
+    assert all(map(is_capture_name, ["a.pcap12", "a.pcap3.gz", "a.PCAP.1", "a.pcapng.xz", "a.cap.zst"]))
+    assert not any(map(is_capture_name, ["a.gz", "a.pcap.txt"]))
+
+
+def test_captures_that_were_joined_end_to_end_are_all_read():
+    frames = read(pcap(DATA, 1) + pcap(DATA, 101, ">"))
+    assert [frame[1:] for frame in frames] == [(link, data) for link in (1, 101) for data in DATA]
 
 
 def test_a_record_that_claims_gigabytes_is_refused():
