@@ -1,7 +1,7 @@
 """Example calls for `ringtrue console --demo`.
 
-The demo's two clips are cut into a few recordings, which the real pipeline judges. Each result is then filed many
-times, under numbers and dates that are made up.
+The demo's two clips are cut into a few recordings, which the real pipeline judges. Each result is then
+filed many times, under numbers and dates that are made up.
 """
 
 import random
@@ -35,7 +35,7 @@ RATE = 8000
 class Example(NamedTuple):
     copies: int
     turns: str
-    """Who speaks in turn, for how many seconds: `g` is the genuine clip, `s` the synthetic one, `-` nobody."""
+    """Who speaks, for how many seconds: `g` is the genuine clip, `s` the synthetic one, `-` nobody."""
     encoding: str = "ULAW"
     enrolled: bool = False
     """Whether the gateway has the synthetic clip's voice on file as a protected person's."""

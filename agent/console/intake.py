@@ -179,8 +179,8 @@ class Intake:
             )
         if event.event in ("heartbeat", "health"):
             execute(
-                "UPDATE gateways SET heartbeat = :at, problems = :problems, version = coalesce(:version, version) "
-                "WHERE node = :node AND heartbeat <= :at",
+                "UPDATE gateways SET heartbeat = :at, problems = :problems, "
+                "version = coalesce(:version, version) WHERE node = :node AND heartbeat <= :at",
                 told | {"problems": printable("; ".join((event.problems or {}).values()))},
             )
 
@@ -188,8 +188,8 @@ class Intake:
 def _identified(arrivals: Iterable[Arrival]) -> Iterator[Arrival]:
     """`scan` gives its events no ids, and names its legs only after their files.
 
-    So such a leg is known by its result: the same one counts once however often it is scanned or imported, and
-    another file of the same name is another call.
+    So such a leg is known by its result. The same one counts once however often it is scanned or imported,
+    and another file of the same name is another call.
     """
     waiting: dict[tuple[str, str], list[Arrival]] = {}
     for arrival in arrivals:

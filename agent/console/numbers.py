@@ -1,7 +1,7 @@
 """Telephone numbers, however a trunk sends them or a person types them.
 
-One line is +44 20 7946 0123 on one trunk and 020 7946 0123 on another. Such forms share their last digits. So a
-number's key is its digits in reverse, and an index on keys finds every number that ends in some digits.
+One line is +44 20 7946 0123 on one trunk and 020 7946 0123 on another. Such forms share their last digits.
+So a number's key is its digits in reverse, and an index on keys finds every number that ends in some digits.
 """
 
 import re

@@ -43,7 +43,7 @@ class TrackRecord:
 
     @property
     def false_alert_rate(self) -> tuple[float, float] | None:
-        """Among legs not known to be synthetic: if every waiting alert is right, and if every one is wrong."""
+        """Among legs not known to be synthetic, if every waiting alert is right and if each is wrong."""
         false = self.marks["real"]
         genuine = self.scored - self.marks["fraud"] - self.marks["harmless"] - self.missed
         if not self.reviewed or genuine <= 0:
@@ -83,7 +83,7 @@ def reaches(database: Database, thresholds: set[float], since: float) -> list[Re
 def suggestion(found: list[Reach], current: float) -> Reach | None:
     """The threshold that would have spared the most real people and lost no fraud, if there is one.
 
-    No threshold below the current one is suggested, because few of the calls that it would add have been reviewed.
+    None below the current one is suggested, because few of the calls that it would add have been reviewed.
     """
     now, *higher = [reach for reach in found if reach.threshold >= current]
     if now.marks["fraud"] < FEWEST_FRAUDS:

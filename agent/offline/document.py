@@ -1,4 +1,4 @@
-"""A report as one HTML file that needs nothing else, and the pieces that the console's pages share with it."""
+"""A report as one HTML file that needs nothing else, and the pieces that the console shares with it."""
 
 from collections.abc import Iterable, Iterator
 from html import escape
@@ -7,6 +7,8 @@ from agent.offline import wording
 from agent.offline.plots import STYLESHEET
 from agent.offline.sheets import Sheet, printable
 from agent.offline.summary import LegSummary
+
+POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
 def text(plain: str) -> str:
@@ -18,7 +20,7 @@ def document(title: str, parts: Iterable[str]) -> Iterator[str]:
     yield (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
+        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">'
         f"<title>{text(title)}</title><style>{STYLESHEET.read_text('utf-8')}</style></head>\n"
         f"<body><main><h1>{text(title)}</h1>\n"
     )
@@ -35,8 +37,9 @@ def table(sheet: Sheet) -> str:
     note = f"<p><small>{text(sheet.note)}</small></p>" if sheet.note else ""
     return (
         f'<section class="card"><h2>{text(sheet.title)}</h2>'
-        f'<div class="scroll" tabindex="0" role="group" aria-label="{text(sheet.title)}"><table class="figures">'
-        f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>{note}</section>"
+        f'<div class="scroll" tabindex="0" role="group" aria-label="{text(sheet.title)}">'
+        f'<table class="figures"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+        f"</div>{note}</section>"
     )
 
 

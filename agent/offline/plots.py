@@ -1,7 +1,7 @@
 """A leg's timeline and a figure by day, as SVG that `report.css` colours.
 
-Positions along the x axis are percentages, so a plot fills any width while its text keeps its size. Nothing here has
-a `style` attribute, which the console's content security policy would refuse.
+Positions along the x axis are percentages, so a plot fills any width while its text keeps its size.
+Nothing here has a `style` attribute, which the console's content security policy would refuse.
 """
 
 import math
@@ -23,7 +23,7 @@ TICKS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 
 
 def timeline(leg: LegSummary) -> str:
-    """The score over the leg, with its synthetic stretches, its alerts and who spoke. Empty without scores."""
+    """The score over the leg, with its synthetic stretches, its alert and its voices. Empty if unscored."""
     if not _has_timeline(leg):
         return ""
     marks = [*_stretches(leg, TOP, HEIGHT), *_grid(100, "%"), *_scores(leg, TOP, HEIGHT), *_alert(leg)]
@@ -148,4 +148,5 @@ def _text(x: float, y: float, text: str, kind: str = "tick") -> str:
 
 
 def _svg(kind: str, height: int, label: str, marks: list[str]) -> str:
-    return f'<svg class="{kind}" height="{height}" role="img" aria-label="{escape(label)}">{"".join(marks)}</svg>'
+    start = f'<svg class="{kind}" height="{height}" role="img" aria-label="{escape(label)}">'
+    return "".join([start, *marks, "</svg>"])

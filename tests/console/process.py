@@ -28,7 +28,8 @@ def serving(*words):
         try:
             process.printed = ""
             while not (url := re.search(r"http://\S+(?=/\n)", process.printed)):
-                assert (line := process.stdout.readline()), "the console did not start"
+                line = process.stdout.readline()
+                assert line, "the console did not start"
                 process.printed += line
             process.url = url[0]
             yield process

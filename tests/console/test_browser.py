@@ -141,5 +141,5 @@ def test_callers_text_stays_text_and_every_page_fits_a_phone(page, console):
         assert page.locator("main img").count() == 0, path
         assert (MARKUP in page.inner_text("main")) == (not path.startswith(("/threshold", "/login"))), path
         assert page.evaluate("document.documentElement.scrollWidth") <= 340, path
-        unlabelled = "[...document.querySelectorAll('input, select, textarea')].filter(each => each.labels?.length == 0)"
-        assert page.evaluate(unlabelled) == [], path
+        fields = page.locator("input:visible, select, textarea")
+        assert fields.evaluate_all("fields => fields.every(field => field.labels.length)"), path

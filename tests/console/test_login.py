@@ -11,7 +11,8 @@ from tests.console.events import PASSWORD, leg, store
 
 
 def later(monkeypatch, seconds):
-    monkeypatch.setattr(time, "time", lambda now=time.time(): now + seconds)
+    then = time.time() + seconds
+    monkeypatch.setattr(time, "time", lambda: then)
 
 
 def test_every_page_but_the_login_needs_one(console, stranger):

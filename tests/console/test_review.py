@@ -126,7 +126,7 @@ def test_a_real_persons_voiceprint_is_deleted_or_never_stored(console):
 
 @pytest.fixture
 def marked(console):
-    """100 legs: 10 frauds at 0.996, 3 real people and 1 unreviewed alert at 0.97, and a fraud missed at 0.92."""
+    """100 scored legs, of which 14 are alerts, and 2 legs that must not count."""
     plan = [("spoof", 0.996, "fraud")] * 10 + [("spoof", 0.97, "real")] * 3 + [("spoof", 0.97, "")]
     plan += [("deferred", 0.92, "fraud"), ("deferred", 0.85, "")] + [("bonafide", 0.1, "")] * 84
     store(console, *(leg(n, verdict, p) for n, (verdict, p, _) in enumerate(plan)))
@@ -161,7 +161,7 @@ def test_no_threshold_is_suggested_on_too_few_marks(marked, console, reviewer):
 
 @pytest.mark.parametrize("text", ["0.5", "1", "100", "nan", "inf", "high", "0.97%", "0.9999999999"])
 def test_a_threshold_that_a_gateway_would_refuse_is_refused(text):
-    with pytest.raises(InputError, match="above 0.5 and below 1"):
+    with pytest.raises(InputError, match=r"above 0\.5 and below 1"):
         thresholds.typed(text)
 
 

@@ -36,7 +36,7 @@ def test_the_queue_has_unmarked_alerts_with_the_most_suspicious_first(console, r
         "020 7946 0123",
         "0044 (0)20-7946-0123",
         "\u202a+44\u00a020\u20117946 0123\u202c",
-        "０１２３",
+        "\uff10\uff11\uff12\uff13",
         "tel:+442079460123",
     ],
 )
