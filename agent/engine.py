@@ -1,16 +1,20 @@
 """The models, tables and policy that all legs share."""
 
+import copy
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agent.decide import tables, voiceprints
-from agent.decide.identity import Identity
+from agent.decide import prompts, tables, voiceprints
+from agent.decide.identity import Speakers
 from agent.decide.policy import Policy
-from agent.decide.voiceprints import Voices
+from agent.decide.voiceprints import Gallery
 from agent.detect import bundle
 from agent.detect.runtime import PROVIDERS
-from agent.leg import Leg, LegInfo
+from agent.detect.window import LAST_STEP
+from agent.leg import Event, Leg, LegInfo
+from agent.media.audio import Audio, Channel
 
 
 @dataclass(frozen=True)
@@ -23,22 +27,40 @@ class ModelSettings:
     enrollments: Path = field(default_factory=voiceprints.default_store)
     """Nobody is enrolled while this file does not exist."""
     provider: str = "cpu"
+    prompts: Path | None = None
 
     def __post_init__(self) -> None:
         if self.provider not in PROVIDERS:
             raise ValueError(f"provider must be one of {', '.join(PROVIDERS)}, not {self.provider!r}")
 
+    @property
+    def prompt_store(self) -> Path:
+        """Beside the enrollments, unless it is set. No prompt is registered while it does not exist."""
+        return self.prompts or self.enrollments.with_name("prompts.json")
 
-def load_identity(models: ModelSettings, loaded: bundle.Bundle, policy: Policy) -> Identity | None:
-    """None for a bundle without a speaker model."""
+
+def load_speakers(
+    models: ModelSettings, loaded: bundle.Bundle, fitted: tables.Tables | None, policy: Policy
+) -> Speakers | None:
+    """None for a bundle without a speaker model. Without tables, nobody has a baseline."""
     if loaded.speaker is None:
         return None
-    model = loaded.checksums["speaker"]
     enrolled = voiceprints.load(models.enrollments) if models.enrollments.exists() else {}
-    reference = Voices(voiceprints.load(models.prototypes), model)
-    return Identity(
-        loaded.speaker, reference, Voices(enrolled, model), policy.iss_prototypes, policy.match_threshold
+    baselines = {
+        person: fitted.weigh(scores, Channel("L16"), LAST_STEP)[0]
+        for person, own in enrolled.items()
+        if fitted and (scores := own.scores(loaded))
+    }
+    model = loaded.checksums["speaker"]
+    reference = Gallery(voiceprints.load(models.prototypes), model)
+    return Speakers(
+        reference, Gallery(enrolled, model), policy.iss_prototypes, policy.match_threshold, baselines
     )
+
+
+def load_prompts(models: ModelSettings) -> prompts.Prompts | None:
+    registered = prompts.load(models.prompt_store) if models.prompt_store.exists() else {}
+    return prompts.Prompts(registered) if registered else None
 
 
 class Engine:
@@ -48,8 +70,13 @@ class Engine:
         self.models = models or ModelSettings()
         self.policy = policy or Policy()
         self.bundle = bundle.Bundle(self.models.bundle, self.models.provider)
-        self.tables = tables.Tables.load(self.models.tables, self.bundle.scoring_checksums)
-        self.identity = load_identity(self.models, self.bundle, self.policy)
+        self._read_files()
+
+    def reloaded(self) -> "Engine":
+        """A copy that shares the models, with the tables, voiceprints and prompts read anew."""
+        new = copy.copy(self)
+        new._read_files()
+        return new
 
     def describe(self) -> dict[str, Any]:
         bonafide, spoof = self.policy.thresholds(self.tables.bonafide_threshold, self.tables.spoof_threshold)
@@ -58,23 +85,34 @@ class Engine:
             "provider": self.models.provider,
             "spoof_threshold": spoof,
             "bonafide_threshold": bonafide,
-            "enrolled": len(self.identity.enrolled.names) if self.identity else 0,
-            "warnings": self.warnings(),
+            "enrolled": len(self.speakers.enrolled.names) if self.speakers else 0,
+            "prompts": len(self.prompts.names) if self.prompts else 0,
+            "warnings": list(self.warnings()),
         }
 
-    def warnings(self) -> list[str]:
-        """What is switched off for want of an admin's hand. None of it is worth stopping detection for."""
-        if self.identity is None:
-            return ["the bundle has no speaker model, so there is no ISS and nobody is named"]
-        return [
-            f"{len(voices.stale)} voiceprints in {path} come from another speaker model and are not used: "
-            "re-enroll them with `ringtrue enroll add --replace`"
-            for voices, path in (
-                (self.identity.reference, self.models.prototypes),
-                (self.identity.enrolled, self.models.enrollments),
-            )
-            if voices.stale
-        ]
+    def warnings(self) -> Iterator[str]:
+        """What needs an admin's attention. None of it is worth stopping detection for."""
+        if self.policy.recheck_s is not None:
+            yield "decision.recheck_s has no effect, since every second of a call is analysed: remove it"
+        if self.speakers is None:
+            yield "the bundle has no speaker model, so there is no ISS, and no voice is told apart or named"
+            return
+        advice = "re-enroll them with `ringtrue enroll add --replace`"
+        reference, enrolled = self.speakers.reference, self.speakers.enrolled
+        for gallery, path in ((reference, self.models.prototypes), (enrolled, self.models.enrollments)):
+            if stale := len(gallery.stale):
+                yield f"{stale} voiceprints in {path} are from another speaker model and unused: {advice}"
+        if lacking := len(enrolled.names - self.speakers.baselines.keys()):
+            yield f"{lacking} enrolled people have no baseline for these detectors: {advice}"
 
     def open(self, info: LegInfo) -> Leg:
-        return Leg(info, self.bundle, self.tables, self.policy, self.identity)
+        return Leg(info, self.bundle, self.tables, self.policy, self.speakers, self.prompts)
+
+    def judge(self, audio: Audio) -> Iterator[Event]:
+        """The events of a leg that holds just this audio. It is analysed only as far as they are taken."""
+        return self.open(LegInfo("", "", audio.channel.codec)).play([audio])
+
+    def _read_files(self) -> None:
+        self.tables = tables.Tables.load(self.models.tables, self.bundle.scoring_checksums)
+        self.speakers = load_speakers(self.models, self.bundle, self.tables, self.policy)
+        self.prompts = load_prompts(self.models)

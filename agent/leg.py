@@ -1,24 +1,29 @@
 """One direction of one call: audio in, events out. It has no I/O and no clock."""
 
-import math
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any
 
-from agent.decide.examination import Evidence, Examination, Look, Verdict
-from agent.decide.finding import Finding
-from agent.decide.identity import Identity, Voice
+from agent.decide.identity import Speakers
+from agent.decide.judge import Judge
 from agent.decide.policy import Policy
+from agent.decide.prompts import Prompts
+from agent.decide.speech import SpeechFinder
 from agent.decide.tables import Tables
 from agent.detect.bundle import Bundle
-from agent.detect.window import Window, Windows
-from agent.media.audio import Audio, Channel, Samples
-from agent.media.ticks import Ticks
+from agent.media.audio import Audio
+from agent.media.ticks import TICK_S, Ticks
 
 Event = dict[str, Any]
 
-FIRST_REST_S = 5.0
-"""Rests between examinations begin at this and double, up to the policy's `recheck_s`."""
+BLOCK_S = 0.5
+"""Audio is analysed in blocks this long, which cost far less than ticks, unless a first answer is near."""
+HEARD_SHARE = 0.75
+"""A leg ends `bonafide` only if at least this share of its audio was listened to."""
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,162 +38,161 @@ class LegInfo:
     """A key that only the two directions of one call share, so that each one's echo can be left out."""
 
 
-class Hearing:
-    """What a leg holds only while it is being examined."""
-
-    def __init__(self, bundle: Bundle, examination: Examination) -> None:
-        self.front_end = bundle.front_end()
-        self.windows = Windows(bundle.detectors)
-        self.examination = examination
+class Phase(Enum):
+    OPENING = auto()
+    """The stopping rule is working towards a first answer."""
+    MONITORING = auto()
+    """All further speech is scored, and a change to a synthetic voice is watched for."""
+    STOPPED = auto()
+    """The audio cannot be analysed, and is only counted."""
+    ENDED = auto()
 
 
 class Leg:
-    """Use it from one thread at a time."""
+    """Use it from one thread at a time. No method raises: a failure stops the analysis, with a `defer`."""
 
     def __init__(
-        self, info: LegInfo, bundle: Bundle, tables: Tables, policy: Policy, identity: Identity | None = None
+        self,
+        info: LegInfo,
+        bundle: Bundle,
+        tables: Tables,
+        policy: Policy,
+        speakers: Speakers | None = None,
+        prompts: Prompts | None = None,
     ) -> None:
-        self._info = info
-        self._bundle = bundle
-        self._tables = tables
-        self._policy = policy
-        self._identity = identity
-        self._ticks = Ticks()
-        self._channel = Channel(info.codec)
+        self._info, self._bundle, self._prompts = info, bundle, prompts
+        self._codec = info.codec
+        self._judge = Judge(bundle, tables, policy, speakers, info.details, info.pair is not None, self._emit)
+        self._ticks = Ticks(self._block_s())
+        self._finder: SpeechFinder | None = None
         self._events: list[Event] = []
-        self._hearing: Hearing | None = None
-        self._examinations = 0
-        self._evidence = Evidence()  # Of the examinations that are over.
-        self._committed: tuple[Verdict, Finding] | None = None
-        self._flagged = False
-        self._audio_s = 0.0
-        self.voice: Voice | None = None
-        """As it was at the latest decision."""
-        self.closest = -math.inf
-        """The highest spoof threshold, in log-odds, at which this leg would have been accused so far."""
-        self.urgent = True
-        """Still waiting for its first `commit` or `defer`."""
-        self.resting_s = 0.0
-        """How much of the coming audio will be ignored. A source may `skip` it without decoding."""
+        self._stopped: str | None = None
+        self._noted: set[str] = set()
+        self._audio_s = self._heard_s = self._unheard_s = self._prompt_s = 0.0
+        self.phase = Phase.OPENING
 
     @property
     def listening(self) -> bool:
-        return self.resting_s < math.inf
+        return self.phase in (Phase.OPENING, Phase.MONITORING)
 
-    def feed(self, audio: Audio, *, spare: bool = True) -> list[Event]:
-        """Without `spare` CPU, a leg that has had its first answer does not listen on."""
-        self._audio_s += audio.seconds
-        for tick in self._ticks.feed(audio):
-            if self._hearing and not (spare or self.urgent):
-                self._rest()
-            self._hear(tick, spare)
-        return self._take_events()
+    @property
+    def block_s(self) -> float:
+        """Nothing is gained by feeding it less audio than this at a time."""
+        return self._ticks.seconds
 
-    def skip(self, seconds: float) -> None:
+    @property
+    def peak(self) -> float:
+        """The highest spoof threshold, in log-odds, at which the leg would have been accused so far."""
+        return self._judge.peak
+
+    def play(self, blocks: Iterable[Audio]) -> Iterator[Event]:
+        """The events of a whole leg, each as soon as it is due."""
+        for audio in blocks:
+            for block in self._ticks.feed(audio):
+                yield from self._analyse([block])
+        yield from self.end()
+
+    def feed(self, audio: Audio) -> list[Event]:
+        return self._analyse(self._ticks.feed(audio))
+
+    def skip(self, seconds: float) -> list[Event]:
+        """Count audio that need not be analysed, such as echo."""
+        events = self._analyse(self._ticks.flush())
         self._audio_s += seconds
-        self.resting_s = max(self.resting_s - seconds, 0)
+        self._unheard_s += seconds * (not self.listening)
+        return events
+
+    def miss(self, seconds: float) -> list[Event]:
+        """Count audio that there was no CPU for. The leg is heard again from its next audio."""
+        events = self._analyse(self._ticks.flush(), last=True)
+        self._audio_s += seconds
+        self._unheard_s += seconds
+        return events + self.note("overload")
+
+    def note(self, reason: str) -> list[Event]:
+        """Say, once for each reason, why the first answer is late."""
+        if self.phase is Phase.OPENING and reason not in self._noted and not self._judge.accused:
+            self._noted.add(reason)
+            self._judge.defer(reason)
+        return self._take_events()
 
     def abandon(self, reason: str, **fields: Any) -> list[Event]:
-        """Stop analysing for good, and say why unless the leg has a commit."""
-        if self._hearing:
-            self._rest()
-        if self._committed is None and (self.urgent or self.resting_s < math.inf):
-            self._defer(reason, self._evidence, **fields)
-        self.resting_s = math.inf
-        return self._take_events()
+        """Stop analysing for good, and say why unless the leg has been accused."""
+        events = self._analyse(self._ticks.flush(), last=True)
+        self._stop(reason, **fields)
+        return events + self._take_events()
 
     def end(self, *, packets: int = 0, lost: int = 0) -> list[Event]:
-        for tick in self._ticks.flush():
-            self._hear(tick, spare=False)
-        if self._hearing:
-            self._examine(self._hearing, self._hearing.front_end.flush())
-        if hearing := self._hearing:
-            if self.urgent and hearing.windows.current.step >= 0:  # However short, it gives the lean.
-                hearing.examination.weigh(self._look(hearing.windows.current))
-                self._recognise(hearing)
-            self._rest()
-        if self.urgent:
-            self._defer("hangup" if self._evidence.seconds else "no_speech", self._evidence)
-        verdict, finding = self._committed or ("deferred", self._finding(self._evidence))
-        self._emit(
-            "leg_end",
-            verdict=verdict,
-            **finding.summary(),
-            audio_s=round(self._audio_s, 2),
-            analysed_s=round(self._evidence.seconds, 2),
-            packets=packets,
-            lost=lost,
-        )
+        if self.phase is Phase.ENDED:
+            return []
+        events = self._analyse(self._ticks.flush(), last=True)
+        if self.listening:
+            try:
+                self._judge.finish()
+            except Exception as error:
+                self._fail(error)
+        self.phase = Phase.ENDED
+        unheard_share = self._unheard_s / max(self._heard_s + self._unheard_s, 1e-9)
+        outcome = self._judge.outcome(self._audio_s, unheard_share > 1 - HEARD_SHARE, self._stopped)
+        seconds = {
+            "audio_s": self._audio_s,
+            "speech_s": self._judge.speech_s / (1 - unheard_share) if self._heard_s else 0.0,
+            "unheard_s": self._unheard_s,
+            "prompt_s": self._prompt_s,
+        }
+        counts = {key: round(value, 2) for key, value in seconds.items()} | {"packets": packets, "lost": lost}
+        self._emit("leg_end", {**outcome, **counts, "stopped": self._stopped})
+        return events + self._take_events()
+
+    def _analyse(self, blocks: Iterable[Audio], last: bool = False) -> list[Event]:
+        """After the `last` blocks before a gap, the speech that is still held back is judged too."""
+        for block in blocks:
+            self._audio_s += block.seconds
+            self._codec = block.channel.codec
+            if self.listening:
+                self._heard_s += block.seconds
+                self._hear(block)
+            else:
+                self._unheard_s += block.seconds
+        if last and self._finder:
+            self._hear(None)
+            self._finder = None
         return self._take_events()
 
-    def _hear(self, tick: Audio, spare: bool) -> None:
-        self._channel = tick.channel
-        if self.resting_s > 1e-6:
-            self.resting_s = max(self.resting_s - tick.seconds, 0)
-            return
-        if self._hearing is None and (spare or self.urgent):
-            self._examinations += 1
-            self._hearing = Hearing(self._bundle, Examination(self._tables, self._policy, self._examinations))
-        if self._hearing:
-            self._examine(self._hearing, self._hearing.front_end.feed(tick))
+    def _hear(self, block: Audio | None) -> None:
+        try:
+            finder = self._finder = self._finder or SpeechFinder(
+                self._bundle, self._prompts, self._judge.levels
+            )
+            prompt_s = finder.prompt_s
+            for piece in finder.feed(block, self._audio_s) if block else finder.flush(self._audio_s):
+                self._judge.feed(piece)
+            self._prompt_s += finder.prompt_s - prompt_s
+        except Exception as error:
+            self._fail(error)
+        else:
+            self.phase = Phase.MONITORING if self._judge.answer_due_s is None else Phase.OPENING
+            self._ticks.seconds = self._block_s()
 
-    def _examine(self, hearing: Hearing, speech: Samples) -> None:
-        examination = hearing.examination
-        for window in hearing.windows.feed(speech):
-            if examination.wants(window.step):
-                examination.step(self._look(window))
-            if examination.verdict and examination.verdict != (self._committed and self._committed[0]):
-                self._recognise(hearing)
-                self._commit(examination.verdict, examination.evidence)
-            elif self.urgent and examination.windows:
-                self._recognise(hearing)
-                self._defer("undecided", examination.evidence)
-            if examination.over:
-                self._rest()
-                return
+    def _block_s(self) -> float:
+        due_s = self._judge.answer_due_s
+        return BLOCK_S if due_s is None or due_s > BLOCK_S else TICK_S
 
-    def _look(self, window: Window) -> Look:
-        return Look(window.step, window.scores(), self._channel)
+    def _fail(self, error: Exception) -> None:
+        log.error("the analysis of leg %s failed", self._info.leg, exc_info=error)
+        self._stop("error", detail=f"the analysis failed: {error}")
 
-    def _recognise(self, hearing: Hearing) -> None:
-        if self._identity:
-            self.voice = self._identity.voice(hearing.windows.recent_speech())
+    def _stop(self, reason: str, **fields: Any) -> None:
+        if self.listening:
+            self.phase, self._stopped, self._finder = Phase.STOPPED, reason, None
+            if not self._judge.accused:
+                self._judge.defer(reason, **fields)
 
-    def _rest(self) -> None:
-        if self._hearing:
-            self._evidence += self._hearing.examination.evidence
-            self.closest = max(self.closest, self._hearing.examination.closest)
-        self._hearing = None
-        final = self._policy.recheck_s == 0 or (self._committed and self._committed[0] == "spoof")
-        doubled = FIRST_REST_S * 2 ** min(self._examinations - 1, 16)
-        self.resting_s = math.inf if final else min(doubled, self._policy.recheck_s)
-
-    def _finding(self, evidence: Evidence) -> Finding:
-        return Finding.of(evidence, self.voice, self._tables, self._policy)
-
-    def _commit(self, verdict: Verdict, evidence: Evidence) -> None:
-        finding = self._finding(evidence)
-        if not (finding.flagged and self._policy.defer_flagged):
-            self._committed = verdict, finding
-            self._answer("commit", finding, self._evidence.seconds + evidence.seconds, verdict=verdict)
-        elif self.urgent:
-            self._defer("iss", evidence)
-
-    def _defer(self, reason: str, evidence: Evidence, **fields: Any) -> None:
-        finding = self._finding(evidence)
-        self._answer("defer", finding, evidence.seconds, reason=reason, lean=finding.lean, **fields)
-
-    def _answer(self, event: str, finding: Finding, speech_s: float, **fields: Any) -> None:
-        self.urgent = False
-        self._emit(event, **fields, **finding.summary(), speech_s=round(speech_s, 2), **finding.workings())
-        if finding.flagged and not self._flagged:
-            self._flagged = True
-            self._emit("iss_flag", detector="fused", threshold=finding.iss_threshold, **finding.summary())
-
-    def _emit(self, event: str, **fields: Any) -> None:
+    def _emit(self, event: str, fields: dict[str, Any]) -> None:
         info = self._info
-        about = {"leg": info.leg, "call_id": info.call_id, "codec": self._channel.codec, **info.details}
-        self._events.append({"event": event, **about, **fields})
+        about = {"leg": info.leg, "call_id": info.call_id, "codec": self._codec, **info.details}
+        at = {"at_s": round(self._audio_s, 2)} if event in ("commit", "defer", "impersonation") else {}
+        self._events.append({"event": event, **about, **fields, **at})
 
     def _take_events(self) -> list[Event]:
         events, self._events = self._events, []

@@ -102,11 +102,9 @@ def test_hold_music_is_not_speech(engine):
 
 def test_every_default_model_runs_and_is_in_the_events(engine):
     commit = events(engine, clip("synthetic"))[0]
-    assert (
-        commit["scores"].keys() == commit["iss_scores"].keys() == {"aasist", "rawnet2", "wav2vec2", "fused"}
-    )
-    assert len(engine.identity.reference.names) >= 20
-    assert engine.warnings() == []
+    assert commit["scores"].keys() == commit["iss_scores"].keys() == {*engine.tables.weights, "fused"}
+    assert len(engine.speakers.reference.names) >= 20
+    assert list(engine.warnings()) == []
 
 
 def test_voiceprints_of_another_model_are_kept_and_reported(tmp_path):

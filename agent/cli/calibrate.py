@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from agent import stored
 from agent.cli import clips as options
 from agent.decide.tables import Tables, probability
 from agent.errors import InputError
-from agent.ingest.folders import recordings_in
+from agent.ingest.recordings.folders import recordings_in
 from agent.offline import calibrate, plan, site, tuning
 from agent.offline.trials import Rig, Trial
 
@@ -63,10 +62,16 @@ def from_genuine_calls(args: argparse.Namespace, rig: Rig) -> Tables:
     rate = args.false_alarms or SITE_FALSE_ALARMS
     before = Tables.load(rig.models.tables, rig.bundle().scoring_checksums)
     paths = recordings_in(args.clips)
-    heard = site.hear(rig, before, paths)
+    heard = site.hear(rig, before, paths, args.audio_channel)
     for file in heard:
         if file.error:
             print(f"ringtrue: left out {str(file.path)!r}: {file.error}", file=sys.stderr)
+    if mixed := [file.path for file in heard if file.mixed]:
+        print(
+            f"{len(mixed)} mono recordings seem to hold two people, such as {str(mixed[0])!r}. Each "
+            "counts as one leg, scored by its most suspicious voice. If the daemon will hear the two "
+            "directions separately, stereo recordings would give a closer threshold."
+        )
     legs = sorted(((peak, file.path) for file in heard for peak in file.peaks), reverse=True)
     needed, threshold = site.calls_needed(rate), site.threshold([peak for peak, _ in legs], rate)
     sure = len(legs) >= needed
@@ -95,14 +100,14 @@ def from_labelled_clips(args: argparse.Namespace, rig: Rig) -> Tables:
         trials = [Trial((clip,), route) for route in options.routes(args.channel) for clip in clips]
     else:
         trials = list(plan.simulated(clips, args.per_table))
-    with tempfile.TemporaryDirectory() as folder:  # The second pass reuses the scores of the first.
-        rig = replace(rig, cache_file=rig.cache_file or Path(folder, "scores"))
-        rate = args.false_alarms or LIST_FALSE_ALARMS
-        tables = calibrate.fit(rig.play(trials), rig.bundle().scoring_checksums, rate, args.cleared)
-        if rig.bundle().speaker:
-            tables = tuning.tune(
-                tables, rig.play([replace(trial, first_answer=True) for trial in trials], tables)
-            )
+    results = rig.play(trials)
+    if mixed := {result.trial.clip.path for result in results if result.two_voices}:
+        results = [result for result in results if result.trial.clip.path not in mixed]
+        for path in sorted(mixed):
+            print(f"ringtrue: left out {str(path)!r}: it seems to hold two people", file=sys.stderr)
+    rate = args.false_alarms or LIST_FALSE_ALARMS
+    tables = calibrate.fit(results, rig.bundle().scoring_checksums, rate, args.cleared)
+    tables = tuning.tune(tables, [result.answered(tables, rig.policy) for result in results])
     print(f"Fitted {len(tables.tables)} tables on {tables.notes['calls']} calls.")
     print("Weights:", ", ".join(f"{name} {weight:.3f}" for name, weight in tables.weights.items()))
     print(

@@ -7,6 +7,7 @@ from pathlib import Path
 from agent.daemon.config import Config, load_config
 from agent.offline.channels import Route
 from agent.offline.cliplist import Clip, read_clips
+from agent.offline.scorecache import ScoreCache
 from agent.offline.trials import Rig
 
 AS_RECORDED = "recorded"
@@ -21,6 +22,7 @@ def configure_list(parser: argparse.ArgumentParser, also: str = "") -> None:
     )
     add("--audio", type=Path, metavar="FOLDER", help="where the clips are (default: beside the list)")
     add("--where", action="append", default=[], metavar="COLUMN=VALUE", help="use only such rows")
+    add("--audio-channel", type=channel, metavar="N", help="use only this channel: 1 for left, 2 for right")
 
 
 def configure(parser: argparse.ArgumentParser, also: str, default_channels: str) -> None:
@@ -40,17 +42,25 @@ def configure(parser: argparse.ArgumentParser, also: str, default_channels: str)
 
 def rig(args: argparse.Namespace) -> Rig:
     config = load_config(args.config) if args.config else Config()
+    if args.cache:
+        ScoreCache(args.cache).close()  # A file of another kind is refused before any work.
     return Rig(
         replace(config.models, bundle=args.bundle or config.models.bundle), config.decision, args.cache
     )
 
 
 def clips(args: argparse.Namespace) -> list[Clip]:
-    return read_clips(args.clips, args.audio, tuple(args.where))
+    return read_clips(args.clips, args.audio, tuple(args.where), args.audio_channel)
 
 
 def routes(names: list[str]) -> list[Route | None]:
     return [None if name == AS_RECORDED else Route.parse(name) for name in dict.fromkeys(names)]
+
+
+def channel(text: str) -> int:
+    if not (text.isdecimal() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a channel: they count from 1")
+    return int(text)
 
 
 def share(text: str) -> float:

@@ -28,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if args.json:
         stored.check_writable(args.json, ".json")
+        _check_replaceable(args.json)
     if args.html:
         stored.check_writable(args.html, ".html", ".htm")
     if args.call_seconds is not None and not 1 <= args.call_seconds <= LONGEST_CALL_S:
@@ -52,3 +53,16 @@ def main(args: argparse.Namespace) -> int:
         page = sheets.page("Ringtrue evaluation", [summary, *report.charts(calls), *details])
         args.html.write_text(page, encoding="utf-8")
     return 0
+
+
+def _check_replaceable(path: Path) -> None:
+    """Tables, voiceprints and manifests are JSON too, so only an earlier evaluation is written over."""
+    if not (path.is_file() and path.stat().st_size):
+        return
+    try:
+        with stored.reading(path, "evaluation", FORMAT) as fields:
+            if fields.keys() >= {"clips", "channels"}:
+                return
+    except InputError:
+        pass
+    raise InputError(f"{path} will not be replaced, since it is not an earlier evaluation")

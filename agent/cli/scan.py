@@ -12,18 +12,21 @@ from tqdm import tqdm
 from agent.detect.heap import release_memory, share_heap
 from agent.engine import Engine
 from agent.events.record import render
-from agent.ingest.survey import survey
+from agent.ingest.recordings.survey import survey
 from agent.leg import Event
 from agent.offline.scan import Result, scan
 from agent.offline.sheets import aligned, printable
 
 PROGRESS_AFTER_S = 2
 LEGS_PER_RELEASE = 20
+MOST_SPANS = 2
 REASONS = {
     "undecided": "the evidence is not clear",
     "hangup": "it ended before the evidence was clear",
     "no_speech": "no speech",
     "no_media": "no audio was captured",
+    "iss": "a close call, held back by defer_flagged",
+    "doubt": "some speech may be synthetic",
 }
 
 
@@ -46,6 +49,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "paths", nargs="+", metavar="PATH", help="a recording, a capture, or a folder of them"
     )
     parser.add_argument("--json", action="store_true", help="print one event a line instead of a table")
+    parser.add_argument(
+        "--audio-channel", type=int, metavar="N", help="judge only this channel: 1 for left, 2 for right"
+    )
     parser.add_argument("--config", type=Path, metavar="FILE", help="use this file's [models] and [decision]")
 
 
@@ -57,7 +63,7 @@ def main(args: argparse.Namespace) -> int:
     size = sum(target.size for target in found.targets)
     with (
         tqdm(total=size, unit="B", unit_scale=True, delay=PROGRESS_AFTER_S, leave=False, disable=None) as bar,
-        closing(scan(found.targets, engine, bar.update)) as results,
+        closing(scan(found.targets, engine, bar.update, args.audio_channel)) as results,
     ):
         try:
             for count, result in enumerate(results, 1):
@@ -69,7 +75,7 @@ def main(args: argparse.Namespace) -> int:
                         sys.stdout.writelines(render(event) + "\n" for event in result.events)
                     elif result.events:
                         rows.append(_row(result))
-                    if not result.events:
+                    if result.error or not result.events:
                         _complain(f"{result.path}: {result.error or 'no calls found'}")
                 failed |= bool(result.error)
         finally:  # What was judged before an interrupt is still shown.
@@ -90,16 +96,31 @@ def _configured(path: Path) -> Engine:
 def _row(result: Result) -> Row:
     latest = {event["event"]: event for event in result.events}
     end = latest["leg_end"]
-    minutes, seconds = divmod(round(end["audio_s"]), 60)
     p_spoof = "-" if end["p_spoof"] is None else f"{end['p_spoof']:.3f}"
-    why = _why(latest.get("commit") or latest["defer"])
-    return Row(end["verdict"], p_spoof, f"{minutes}:{seconds:02}", end["codec"], why, _leg(result.path, end))
+    posing = (
+        f", may be posing as {latest['impersonation']['sounds_like']}" if "impersonation" in latest else ""
+    )
+    why = _why(latest)
+    return Row(
+        end["verdict"], p_spoof, _clock(end["audio_s"]), end["codec"], why, _leg(result.path, end) + posing
+    )
 
 
-def _why(answer: Event) -> str:
-    if answer["event"] == "commit":
-        return f"{answer['speech_s']:.1f} s of speech"
-    return str(answer.get("detail") or REASONS.get(answer["reason"], answer["reason"]))
+def _clock(seconds: float) -> str:
+    return "{}:{:02}".format(*divmod(round(seconds), 60))
+
+
+def _why(latest: dict[str, Event]) -> str:
+    end = latest["leg_end"]
+    spans = [f"{_clock(each['start_s'])}-{_clock(each['end_s'])}" for each in end["stretches"]]
+    where = ", ".join(spans[:MOST_SPANS]) + (" and later" if len(spans) > MOST_SPANS else "")
+    if end["verdict"] == "spoof":
+        return f"synthetic at {where}" if where else "synthetic"
+    if end["verdict"] == "bonafide":
+        return f"{end['analysed_s']:.1f} s of speech"
+    if end["reason"] == "doubt" and where:
+        return f"may be synthetic at {where}"
+    return str(latest.get("defer", {}).get("detail") or REASONS.get(end["reason"], end["reason"]))
 
 
 def _leg(path: str, event: Event) -> str:

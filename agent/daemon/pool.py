@@ -3,24 +3,26 @@
 import itertools
 import logging
 import os
+import random
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
-from agent.daemon.analysis import Abandon, Analysis, End, NoMedia, Skip, Step
-from agent.daemon.load import Load
+from agent.daemon.queued import QueuedLeg, Step
 from agent.engine import Engine
-from agent.leg import Event, LegInfo
+from agent.leg import Event, LegInfo, Phase
 from agent.media.audio import Audio
 
-BACKLOG_SAMPLES = 1_000_000
-"""The most audio that waits for one leg: a minute at 16 kHz. More is counted, but not analysed."""
-SHED_SHARE = 0.3
-"""A re-examination that has begun is dropped only if a turn of it waits for this share of `max_wait_s`."""
-PUT_OFF_S = 1.0
-"""How long a leg rests before it asks again to be re-examined."""
+BACKLOG_SAMPLES = 32_000_000
+"""The audio that may wait for all legs together, 128 MB. Beyond it, each leg is held to an equal share."""
+SAMPLE_S = 6.0
+"""The most audio in one turn. A leg that has had its first answer, and waits this long for a turn, keeps only
+so much of its latest audio."""
+STALE_S = 0.2
+"""Less audio than is worth a turn gets one anyway, once no more has come for this long."""
+MOST_STEPS = 200
+"""A leg with so many steps waiting gets a turn, even if none of them is audio."""
 GATHER_S = 0.005
 HELP_AFTER_S = 0.02
 """The first thread to wake lets the source finish its round, and the others join in only if work is left.
@@ -34,8 +36,8 @@ class PoolSettings:
     """The [pool] table."""
 
     threads: int = field(default_factory=lambda: min(len(os.sched_getaffinity(0)), 4))
-    max_legs: int = 500
-    max_wait_s: float = 5.0
+    max_legs: int = 1000
+    max_wait_s: float = 30.0
     no_media_s: float = 10.0
 
     def __post_init__(self) -> None:
@@ -46,80 +48,30 @@ class PoolSettings:
             raise ValueError(f"threads must be at most 256, not {self.threads}")
 
 
-class PooledLeg:
-    """A source's handle on a leg. It notes steps for a worker to take, under the pool's lock."""
+@dataclass
+class Totals:
+    """Counts since the start."""
 
-    def __init__(self, pool: "Pool", analysis: Analysis, serial: int) -> None:
-        self._pool = pool
-        self.analysis = analysis
-        self.serial = serial
-        self.steps: list[Step] = []
-        self.samples = 0
-        self.silent_since: float | None = time.monotonic()
-        self.ended = False
-        self.urgent = True
-        self.admitted = True
-        """Whether it may go on listening after its first answer, until its next rest."""
-        self.rest_s = 0.0
-
-    @property
-    def resting(self) -> bool:
-        return self.rest_s > 0
-
-    @property
-    def listening(self) -> bool:
-        return self.rest_s < float("inf")
-
-    def align(self, clock_s: float) -> None: ...
-
-    def feed(self, audio: Audio) -> None:
-        with self._pool.lock:
-            if audio.seconds <= self.rest_s or self.samples >= BACKLOG_SAMPLES:
-                self.skip(audio.seconds)
-            else:
-                self.silent_since = None
-                self.rest_s = 0.0
-                self.samples += len(audio.samples)
-                self.ask(audio)
-
-    def skip(self, seconds: float) -> None:
-        with self._pool.lock:
-            self.silent_since = None
-            self.rest_s -= seconds
-            if self.steps and isinstance(last := self.steps[-1], Skip):
-                self.steps[-1] = Skip(last.seconds + seconds)
-            elif not self.ended:
-                self.steps.append(Skip(seconds))  # It needs no turn of its own.
-
-    def abandon(self, reason: str, **fields: Any) -> None:
-        with self._pool.lock:
-            self.silent_since = None
-            self.rest_s = float("inf")
-            self.ask(Abandon(reason, fields))
-
-    def end(self, *, packets: int = 0, lost: int = 0) -> None:
-        with self._pool.lock:
-            self.report_silence()
-            self.ask(End(packets, lost))
-            self.ended = True
-
-    def report_silence(self) -> None:
-        """Give `defer` for a leg that has had no audio, once."""
-        if self.silent_since is not None:
-            self.silent_since = None
-            self.ask(NoMedia())
-
-    def ask(self, step: Step) -> None:
-        if not self.ended:
-            self.steps.append(step)
-            self._pool.queue(self)
+    opened: int = 0
+    refused: int = 0
+    """Legs whose first audio found no place under `max_legs`."""
+    overloaded: int = 0
+    """Legs that were deferred for overload, those refused included."""
+    failed: int = 0
+    """Legs whose analysis ended in an error."""
+    audio_s: float = 0.0
+    """The audio that was offered for analysis."""
+    unheard_s: float = 0.0
+    """The part of it that was dropped for want of room or CPU."""
+    unplaced: int = 0
+    """Legs that are without a place now."""
 
 
 class Pool:
-    """Serves legs that await a first verdict before others, the oldest first.
+    """Serves legs that await a first answer before all others, the oldest first.
 
-    Under overload the oldest calls are therefore judged in time, and the newest wait. A leg that has waited
-    for `max_wait_s` gives up its audio, which costs next to nothing, so no queue outgrows that wait.
+    The others are served in rounds, each in a new random order. So under overload every leg is sampled
+    evenly, and a caller cannot tell which seconds will be heard.
     """
 
     def __init__(self, engine: Engine, publish: Callable[[Event], None], settings: PoolSettings) -> None:
@@ -131,10 +83,16 @@ class Pool:
         self._publish = publish
         self._settings = settings
         self._serials = itertools.count()
-        self._legs: set[PooledLeg] = set()
-        self._waiting: dict[PooledLeg, float] = {}  # Since when, in that order.
-        self._running: dict[PooledLeg, float] = {}  # Likewise.
-        self._load = Load(settings.threads, settings.max_wait_s / 2)
+        self._totals = Totals()
+        self._legs: set[QueuedLeg] = set()
+        self._placed: dict[QueuedLeg, float] = {}  # Each of these holds since when, in that order.
+        self._waiting: dict[QueuedLeg, float] = {}
+        self._running: dict[QueuedLeg, float] = {}
+        self._unplaced: set[QueuedLeg] = set()
+        self._first: set[QueuedLeg] = set()  # The waiting legs that go before the round.
+        self._round: list[QueuedLeg] = []
+        self._samples = 0
+        """An estimate of the audio that waits, which `check_media` corrects."""
         self._closing = False
         self._asleep = 0
         self._threads = [
@@ -148,10 +106,13 @@ class Pool:
         return len(self._legs)
 
     @property
-    def resting(self) -> bool:
-        """Whether no leg is listening or at work."""
+    def idle(self) -> bool:
         with self.lock:
-            return not (self._waiting or self._running) and all(leg.resting for leg in self._legs)
+            return not (self._waiting or self._running)
+
+    def totals(self) -> Totals:
+        with self.lock:
+            return replace(self._totals, unplaced=len(self._unplaced))
 
     def wait_s(self) -> float:
         with self.lock:
@@ -163,26 +124,51 @@ class Pool:
         with self.lock:
             return next(iter(self._running.values()), time.monotonic())
 
-    def open(self, info: LegInfo) -> PooledLeg:
+    def open(self, info: LegInfo) -> QueuedLeg:
+        leg = QueuedLeg(self, self.engine.open(info), next(self._serials))
         with self.lock:
-            leg = PooledLeg(self, Analysis(self.engine, info), next(self._serials))
-            if len(self._legs) >= self._settings.max_legs:
-                leg.abandon("overload")
             self._legs.add(leg)
+            self._totals.opened += 1
         return leg
 
-    def queue(self, leg: PooledLeg) -> None:
+    def offer(self, leg: QueuedLeg, audio: Audio) -> bool:
+        """Whether there is room for this audio. If not, it is counted as missed."""
+        self._totals.audio_s += audio.seconds
+        if leg in self._placed or self._place(leg):
+            if self._samples < BACKLOG_SAMPLES or leg.samples < BACKLOG_SAMPLES / len(self._placed):
+                self._samples += len(audio.samples)
+                return True
+            if not leg.urgent:  # It keeps its latest seconds, and an urgent leg its first.
+                self._totals.unheard_s += leg.shed(max(leg.seconds - audio.seconds, 0))
+                return True
+        self._totals.unheard_s += audio.seconds
+        leg.add_gap(audio.seconds, missed=True)
+        return False
+
+    def request(self, leg: QueuedLeg) -> None:
         if leg not in self._running and leg not in self._waiting:
             self._waiting[leg] = time.monotonic()
+            if leg.urgent:
+                self._first.add(leg)
             self.lock.notify()
 
     def check_media(self) -> None:
-        """Report the legs whose audio has not come. To be called every second or so."""
-        overdue = time.monotonic() - self._settings.no_media_s
+        """See to the legs whose audio has not come, has paused, or has waited long. Call it every 0.25 s."""
         with self.lock:
+            now = time.monotonic()
             for leg in self._legs:
-                if leg.silent_since is not None and leg.silent_since < overdue:
-                    leg.report_silence()
+                if not leg.has_media and now - leg.opened_at > self._settings.no_media_s:
+                    leg.report_no_media()
+                elif (leg.samples and now - leg.fed_at > STALE_S) or len(leg.steps) > MOST_STEPS:
+                    self.request(leg)
+            for leg, since in self._waiting.items():
+                if leg.urgent or now - since < SAMPLE_S:
+                    continue
+                overdue = (leg.ended or leg.abandoned) and now - since > self._settings.max_wait_s
+                self._totals.unheard_s += leg.shed(0 if overdue else SAMPLE_S)
+                if overdue:
+                    self._first.add(leg)
+            self._samples = sum(leg.samples for leg in self._legs)
 
     def close(self) -> None:
         """End the legs that are still open, and return once all their events are out."""
@@ -194,24 +180,43 @@ class Pool:
         for thread in self._threads:
             thread.join()
 
+    def _place(self, leg: QueuedLeg) -> bool:
+        """A new leg may take the place of one that has had its answer, or has had time to speak."""
+        if len(self._placed) >= self._settings.max_legs:
+            if leg in self._unplaced and not leg.refused:
+                return False
+            spoken_by = time.monotonic() - self._settings.no_media_s
+            others = [other for other, since in self._placed.items() if not other.urgent or since < spoken_by]
+            if not others:
+                if not leg.refused:
+                    leg.refused = True
+                    self._totals.refused += 1
+                    self._unplaced.add(leg)
+                    self.request(leg)
+                return False
+            del self._placed[displaced := random.choice(others)]
+            if displaced.listening:
+                self._unplaced.add(displaced)
+        leg.refused = False
+        self._unplaced.discard(leg)
+        self._placed[leg] = time.monotonic()
+        return True
+
     def _work(self) -> None:
         while self._await_work():
             with self.lock:
                 if not self._waiting:
                     continue
-                leg = self._next()
-                waited = (time.monotonic() - self._waiting.pop(leg)) / self._settings.max_wait_s
-                steps, leg.steps, leg.samples = leg.steps, [], 0
-                self._running[leg] = time.monotonic()
-                if not leg.urgent:
-                    leg.admitted = waited < SHED_SHARE and (leg.admitted or self._admits(steps))
-            try:
-                for event in leg.analysis.run(steps, spare=leg.admitted, late=waited > 1):
-                    self._publish(event)
-            except Exception:  # The other legs still need this thread.
-                log.exception("a leg's events were lost")
+                leg, steps = self._next_turn()
+            for step in steps:
+                try:
+                    for event in leg.apply(step):
+                        self._count(event)
+                        self._publish(event)
+                except Exception:  # The other legs still need this thread.
+                    log.exception("a leg's events were lost")
             with self.lock:
-                self._settle(leg, steps)
+                self._settle(leg)
 
     def _await_work(self) -> bool:
         """Returns False once the pool has closed, and nothing is left to do."""
@@ -225,25 +230,39 @@ class Pool:
         time.sleep(GATHER_S if first else HELP_AFTER_S)
         return True
 
-    def _next(self) -> PooledLeg:
-        first, since = next(iter(self._waiting.items()))
-        if time.monotonic() - since > self._settings.max_wait_s:
-            return first
-        return min((leg for leg in self._waiting if leg.urgent), key=lambda leg: leg.serial, default=first)
+    def _next_turn(self) -> tuple[QueuedLeg, list[Step]]:
+        if self._first:
+            self._first.remove(leg := min(self._first, key=lambda leg: leg.serial))
+        else:
+            leg = self._next_of_round()
+        now = self._running[leg] = time.monotonic()
+        if now - self._waiting.pop(leg) > self._settings.max_wait_s and leg.urgent:
+            self._totals.unheard_s += leg.shed(0)
+        before = leg.samples
+        steps = leg.take(SAMPLE_S / 3 if leg.urgent else SAMPLE_S)
+        self._samples -= before - leg.samples
+        return leg, steps
 
-    def _admits(self, steps: list[Step]) -> bool:
-        return any(isinstance(step, Audio) for step in steps) and self._load.admit()
+    def _next_of_round(self) -> QueuedLeg:
+        while True:
+            if not self._round:
+                self._round = random.sample(list(self._waiting), len(self._waiting))
+            if (leg := self._round.pop()) in self._waiting:
+                return leg
 
-    def _settle(self, leg: PooledLeg, done: list[Step]) -> None:
-        worked_s = time.monotonic() - self._running.pop(leg)
-        self.busy_s += worked_s
-        self._load.add(worked_s)
-        leg.urgent = leg.analysis.urgent
-        arrived_s = sum(step.seconds for step in leg.steps if isinstance(step, Audio | Skip))
-        resting_s = leg.analysis.resting_s
-        leg.rest_s = (resting_s or (0 if leg.admitted else PUT_OFF_S)) - arrived_s
-        leg.admitted = leg.urgent or (leg.admitted and not resting_s)
-        if isinstance(done[-1], End):
+    def _count(self, event: Event) -> None:
+        overloaded = event["event"] == "defer" and event["reason"] == "overload"
+        failed = event["event"] == "defer" and event["reason"] == "error"
+        with self.lock:
+            self._totals.overloaded += overloaded
+            self._totals.failed += failed
+
+    def _settle(self, leg: QueuedLeg) -> None:
+        self.busy_s += time.monotonic() - self._running.pop(leg)
+        if not leg.leg.listening:
+            self._placed.pop(leg, None)
+            self._unplaced.discard(leg)
+        if leg.leg.phase is Phase.ENDED:
             self._legs.remove(leg)
-        elif not all(isinstance(step, Skip) for step in leg.steps):
-            self.queue(leg)
+        elif leg.due or (leg.steps and callable(leg.steps[-1])):
+            self.request(leg)

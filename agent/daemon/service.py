@@ -1,6 +1,5 @@
 """Start everything in order, wait, and stop it in the reverse order."""
 
-import copy
 import logging
 import threading
 import time
@@ -21,9 +20,8 @@ from agent.daemon.systemd import notify
 from agent.daemon.watch import SourceWatch
 from agent.daemon.web import WebServer
 from agent.decide.drift import DriftMonitor
-from agent.decide.tables import Tables
 from agent.detect.heap import release_memory
-from agent.engine import Engine, load_identity
+from agent.engine import Engine
 from agent.events.publisher import Publisher
 from agent.events.spool import DiskSpool, NullSpool, Spool
 from agent.ingest.source import Source
@@ -96,7 +94,7 @@ class Service:
     def tick(self) -> None:
         self._pool.check_media()
         self._publisher.summarise_floods()
-        if self._pool.busy_s > self._released_at_busy_s and self._pool.resting:
+        if self._pool.busy_s > self._released_at_busy_s and not self._pool.legs:
             self._released_at_busy_s = self._pool.busy_s
             release_memory()
         problems = self._health.problems()
@@ -105,12 +103,10 @@ class Service:
         self._announce(problems)
 
     def reload(self) -> None:
-        """New legs get new tables and voiceprints, all of them or none. The models are shared."""
+        """New legs get new tables, voiceprints and prompts, all of them or none. The models are shared."""
         old = self._pool.engine
-        new = copy.copy(old)
         try:
-            new.tables = Tables.load(old.models.tables, old.bundle.scoring_checksums)
-            new.identity = load_identity(old.models, old.bundle, old.policy)
+            new = old.reloaded()
             described = readiness.describe(new)
         except Exception as error:  # Whatever is wrong with a file, the calls go on.
             self._publish({"event": "reload_failed", "error": str(error)})

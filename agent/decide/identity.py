@@ -4,12 +4,12 @@ The score is Dar and Ross's, from "Probing Speaker Identity Sensitivity in Audio
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from agent.decide.voiceprints import Voices
-from agent.detect.runtime import Model
+from agent.decide.voiceprints import Gallery
 from agent.media.audio import Samples
 
 PROTOTYPES = 10
@@ -25,9 +25,9 @@ def sensitivity(log_odds: float, similarities: Samples, alpha: float) -> float:
 
 
 @dataclass(frozen=True)
-class Voice:
+class Resemblance:
     similarities: Samples
-    """To the prototypes chosen for this leg."""
+    """To the prototypes chosen for this voice."""
     sounds_like: tuple[str, float] | None
 
     def iss(self, log_odds: Mapping[str, float], alpha: float) -> dict[str, float]:
@@ -37,22 +37,28 @@ class Voice:
             name: round(sensitivity(odds, self.similarities, alpha), 5) for name, odds in log_odds.items()
         }
 
+    def naming(self) -> dict[str, Any]:
+        """The event fields that name the enrolled person, if there is one."""
+        if self.sounds_like is None:
+            return {}
+        return {"sounds_like": self.sounds_like[0], "similarity": round(self.sounds_like[1], 3)}
+
 
 @dataclass(frozen=True)
-class Identity:
-    model: Model
-    reference: Voices
-    enrolled: Voices
+class Speakers:
+    """The known voices that a leg's are compared with."""
+
+    reference: Gallery
+    enrolled: Gallery
     prototypes: int = PROTOTYPES
     match: float = MATCH
+    baselines: Mapping[str, float] = field(default_factory=dict)
+    """The calibrated log-odds of each enrolled person's own recordings, where the models have scored them."""
 
-    def voice(self, speech: Samples) -> Voice:
+    def resemblance(self, embedding: Samples) -> Resemblance:
         """The prototypes are the reference set's first, leaving out any that could be the caller's own."""
-        embedding = self.model(speech[None])[0][0]
         others, enrolled = self.reference.similarities(embedding), self.enrolled.similarities(embedding)
-        best = max(
-            zip(self.enrolled.names, enrolled.tolist(), strict=True), key=lambda pair: pair[1], default=None
-        )
-        return Voice(
-            others[others < self.match][: self.prototypes], best if best and best[1] >= self.match else None
-        )
+        named = None
+        if len(enrolled) and enrolled.max() >= self.match:
+            named = self.enrolled.names[int(enrolled.argmax())], float(enrolled.max())
+        return Resemblance(others[others < self.match][: self.prototypes], named)

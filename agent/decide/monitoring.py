@@ -26,6 +26,9 @@ class Monitoring:
     """A run that reaches this, less its allowance for brevity, keeps the leg from ending `bonafide`."""
     same_voice: float = 0.35
     """The similarity at which a segment is taken for a voice that the leg already has."""
+    baseline_rise: float = 3.5
+    baseline_floor: float = 0.0
+    """A voice like an enrolled person's is reported when that far above their baseline, and above this."""
 
     def __post_init__(self) -> None:
         if not all(map(math.isfinite, vars(self).values())):

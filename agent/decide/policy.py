@@ -1,8 +1,9 @@
-"""The settings of the stopping rule: the `[decision]` table."""
+"""The settings of the decisions: the `[decision]` table."""
 
 from dataclasses import dataclass
 
 from agent.decide import identity
+from agent.decide.tables import Tables, log_odds
 from agent.detect.window import STEP_SECONDS
 
 OPEN_RANGES = {
@@ -25,11 +26,11 @@ class Policy:
     theta: float | None = None
     """Both thresholds at once, as θ and 1 − θ."""
     steps: int = 2
-    """Steps running that must pass a threshold."""
+    """How many consecutive steps must pass a threshold for the first answer."""
     min_speech_s: float = 1.5
-    """Shorter prefixes are not looked at."""
-    recheck_s: float = 30.0
-    """The longest rest between examinations of a leg. 0 turns re-examination off."""
+    """Steps with less speech than this do not count."""
+    recheck_s: float | None = None
+    """Accepted and ignored, since every second of a leg is analysed."""
     iss_prototypes: int = identity.PROTOTYPES
     iss_alpha: float | None = None
     iss_threshold: float | None = None
@@ -38,6 +39,8 @@ class Policy:
     """Hold back a commit whose ISS is above the threshold."""
     match_threshold: float = identity.MATCH
     """Name an enrolled person at this similarity or above."""
+    report_voiceprints: bool = False
+    """Put an accused voice's embedding in `leg_end`, so that it can be recognised on other calls."""
 
     def __post_init__(self) -> None:
         if self.theta is not None and (self.spoof_threshold, self.bonafide_threshold) != (None, None):
@@ -52,11 +55,13 @@ class Policy:
             raise ValueError(f"steps must be from 1 to {len(STEP_SECONDS)}, not {self.steps}")
         if not 0 <= self.min_speech_s <= 4:
             raise ValueError(f"min_speech_s must be from 0 to 4, not {self.min_speech_s}")
-        if not self.recheck_s >= 0:
-            raise ValueError(f"recheck_s must be 0 or more, not {self.recheck_s}")
 
     def thresholds(self, bonafide: float, spoof: float) -> tuple[float, float]:
         """The thresholds in force, given the tables' own."""
         if self.theta is not None:
             return 1 - self.theta, self.theta
         return self.bonafide_threshold or bonafide, self.spoof_threshold or spoof
+
+    def log_odds_thresholds(self, tables: Tables) -> tuple[float, float]:
+        bonafide, spoof = self.thresholds(tables.bonafide_threshold, tables.spoof_threshold)
+        return log_odds(bonafide), log_odds(spoof)

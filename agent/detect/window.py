@@ -1,35 +1,46 @@
-"""Speech is judged in windows of 4.04 s, each growing by steps of 0.25 s."""
+"""A leg's first answer comes from a window of speech that grows to 4.04 s, by steps of 0.25 s."""
 
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from agent.detect.detectors import Detector
-from agent.media.audio import RATE, Samples
+from agent.media.audio import Samples
 from agent.media.frontend import Leveller
 
+STEP_RATE = 16_000
 STEP_ENDS = (*range(4_000, 64_000, 4_000), 64_600)
-STEP_SECONDS = tuple(end / RATE for end in STEP_ENDS)
+"""In samples at `STEP_RATE`."""
+STEP_SECONDS = tuple(end / STEP_RATE for end in STEP_ENDS)
 LAST_STEP = len(STEP_ENDS) - 1
+
+
+def step_ends(rate: int) -> tuple[int, ...]:
+    return tuple(end * rate // STEP_RATE for end in STEP_ENDS)
 
 
 class Window:
     """One window's levelled speech. The detectors run only when scores are asked for."""
 
-    def __init__(self, detectors: Mapping[str, Detector]) -> None:
+    def __init__(self, detectors: Mapping[str, Detector], rate: int = STEP_RATE) -> None:
         self._scorers = {name: detector.start() for name, detector in detectors.items()}
+        self._ends = step_ends(rate)
         self._level = Leveller()
         self.speech = np.zeros(0, np.float32)
         self.step = -1
+        self.waiting = self.speech
+        """Speech, not yet levelled, that no step has taken."""
 
-    @property
-    def wanted(self) -> int:
-        """Samples in the next step."""
-        return STEP_ENDS[self.step + 1] - len(self.speech)
-
-    def extend(self, speech: Samples) -> None:
-        self.speech = np.concatenate([self.speech, self._level(speech)])
-        self.step += 1
+    def feed(self, speech: Samples) -> Iterator[int]:
+        """Yield each step that the window grows to, up to the last."""
+        self.waiting = np.concatenate([self.waiting, speech])
+        while self.step < LAST_STEP and len(self.waiting) >= (
+            size := self._ends[self.step + 1] - len(self.speech)
+        ):
+            self.speech = np.concatenate([self.speech, self._level(self.waiting[:size])])
+            self.waiting = self.waiting[size:]
+            self.step += 1
+            yield self.step
 
     def scores(self) -> dict[str, float]:
         return {name: score(self.speech) for name, score in self._scorers.items()}
@@ -38,25 +49,15 @@ class Window:
 class Windows:
     """Deals a stream of speech into one window after another."""
 
-    def __init__(self, detectors: Mapping[str, Detector]) -> None:
-        self._detectors = detectors
-        self._waiting = np.zeros(0, np.float32)
-        self._previous = self._waiting
-        self.current = Window(detectors)
-
-    def recent_speech(self) -> Samples:
-        """The current window's, after that of the one before."""
-        return np.concatenate([self._previous, self.current.speech])
+    def __init__(self, detectors: Mapping[str, Detector], rate: int = STEP_RATE) -> None:
+        self._detectors, self._rate = detectors, rate
+        self.current = Window(detectors, rate)
 
     def feed(self, speech: Samples) -> Iterator[Window]:
         """Yield the current window each time that it has grown by a step."""
-        self._waiting = np.concatenate([self._waiting, speech])
         while True:
-            if self.current.step == LAST_STEP:
-                self._previous, self.current = self.current.speech, Window(self._detectors)
-            wanted = self.current.wanted
-            if len(self._waiting) < wanted:
+            for _ in self.current.feed(speech):
+                yield self.current
+            if self.current.step < LAST_STEP:
                 return
-            self.current.extend(self._waiting[:wanted])
-            self._waiting = self._waiting[wanted:]
-            yield self.current
+            speech, self.current = self.current.waiting, Window(self._detectors, self._rate)

@@ -31,6 +31,20 @@ class LegSink(Protocol):
         """The leg is over."""
 
 
+class IgnoredLeg:
+    """A `LegSink` that costs nothing and gives no event."""
+
+    listening = False
+
+    def feed(self, audio: Audio) -> None: ...
+
+    def skip(self, seconds: float) -> None: ...
+
+    def abandon(self, reason: str, **fields: Any) -> None: ...
+
+    def end(self, *, packets: int = 0, lost: int = 0) -> None: ...
+
+
 class OpenLeg(LegSink, Protocol):
     """A source's handle on a leg."""
 

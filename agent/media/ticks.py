@@ -1,30 +1,41 @@
-"""Recuts audio into tenths of a second, so that nothing downstream depends on packet sizes."""
+"""Recuts audio into blocks of a set length, so that nothing downstream depends on packet sizes."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from agent.media.audio import Audio
 
+TICK_S = 0.1
+
 
 class Ticks:
-    def __init__(self) -> None:
-        self._rest: Audio | None = None
+    def __init__(self, seconds: float = TICK_S) -> None:
+        self.seconds = seconds
+        """The length of the next block. It may be changed between blocks."""
+        self._waiting: list[Audio] = []
+        self._count = 0
 
     def feed(self, audio: Audio) -> Iterator[Audio]:
-        samples = audio.samples
-        if self._rest is not None and self._rest.rate == audio.rate:
-            samples = np.concatenate([self._rest.samples, samples])
-        else:
+        if self._waiting and self._waiting[0].rate != audio.rate:
             yield from self.flush()
-        size = max(audio.rate // 10, 1)
-        whole = len(samples) // size * size
-        self._rest = replace(audio, samples=samples[whole:])
-        for start in range(0, whole, size):
-            yield replace(audio, samples=samples[start : start + size])
+        self._waiting.append(audio)
+        self._count += len(audio.samples)
+        while self._count >= (size := max(round(audio.rate * self.seconds), 1)):
+            samples = joined(self._waiting).samples
+            self._count -= size
+            self._waiting = [Audio(samples[size:], audio.rate, audio.channel)] if self._count else []
+            yield Audio(samples[:size], audio.rate, audio.channel)
 
     def flush(self) -> Iterator[Audio]:
-        rest, self._rest = self._rest, None
-        if rest is not None and len(rest.samples):
-            yield rest
+        waiting, count, self._waiting, self._count = self._waiting, self._count, [], 0
+        if count:
+            yield joined(waiting)
+
+
+def joined(pieces: list[Audio]) -> Audio:
+    """Pieces of one sample rate, with the channel of the last."""
+    last = pieces[-1]
+    if len(pieces) == 1:
+        return last
+    return Audio(np.concatenate([piece.samples for piece in pieces]), last.rate, last.channel)

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize, special
 
-from agent.decide.examination import Examination
 from agent.decide.policy import Policy
+from agent.decide.stopping import StoppingRule
 from agent.decide.tables import Table, Tables, fuse, log_odds, probability
 from agent.detect.window import STEP_SECONDS
 from agent.errors import InputError
@@ -42,8 +42,8 @@ def logistic(
 
 def fusion(results: Sequence[Result]) -> tuple[dict[str, float], float]:
     """Weights and a bias. Weights are never negative, and are shrunk, as new fakes will differ."""
-    names = list(results[0].looks[-1].scores)
-    scores = np.array([[result.looks[-1].scores[name] for name in names] for result in results])
+    names = list(results[0].steps[-1].scores)
+    scores = np.array([[result.steps[-1].scores[name] for name in names] for result in results])
     spread = scores.std(axis=0) + 1e-9
     columns = np.column_stack([np.ones(len(scores)), (scores - scores.mean(axis=0)) / spread])
     spoof = np.array([result.trial.clip.spoof for result in results], dtype=float)
@@ -66,7 +66,7 @@ def platt_tables(results: Sequence[Result], weights: Mapping[str, float], bias: 
 
     The slope and the offset are each a sum of effects: of the prefix's length, the codec and the loss.
     """
-    slots = [slot_of(result.looks[-1].channel) for result in results]
+    slots = [slot_of(result.steps[-1].channel) for result in results]
     counts = Counter((slot, result.trial.clip.spoof) for slot, result in zip(slots, results, strict=True))
     kept = [
         slot for slot in dict.fromkeys(slots) if min(counts[slot, False], counts[slot, True]) >= FEWEST_CLIPS
@@ -82,7 +82,7 @@ def platt_tables(results: Sequence[Result], weights: Mapping[str, float], bias: 
 
     rows, spoof, shares = [], [], []
     for slot, result in zip(slots, results, strict=True):
-        fused = np.array([[fuse(weights, bias, look.scores)] for look in result.looks])
+        fused = np.array([[fuse(weights, bias, look.scores)] for look in result.steps])
         own = effects(slot)[: len(fused)]
         rows.append(np.hstack([own, own * fused]))
         spoof += [float(result.trial.clip.spoof)] * len(fused)
@@ -103,11 +103,11 @@ def platt_tables(results: Sequence[Result], weights: Mapping[str, float], bias: 
 
 def extremes(result: Result, tables: Tables, policy: Policy) -> tuple[float, float]:
     """The lowest and highest log-odds that a clip holds for long enough to commit."""
-    examination = Examination(tables, policy)
-    for look in result.looks:
-        if examination.wants(look.step):
-            examination.step(look)
-    return (examination.clearest, examination.closest) if examination.closest > -np.inf else (np.nan, np.nan)
+    rule = StoppingRule(tables, policy)
+    for look in result.steps:
+        if rule.wants(look.step):
+            rule.step(look)
+    return (rule.trough, rule.peak) if rule.peak > -np.inf else (np.nan, np.nan)
 
 
 def threshold(peaks: Floats, on_g711: Floats, budget: float) -> float:
@@ -125,7 +125,7 @@ def percentiles(peaks: Floats) -> tuple[float, ...]:
 
 def fit(results: Sequence[Result], models: Mapping[str, str], accused: float, cleared: float) -> Tables:
     """`accused` and `cleared` are the shares of genuine clips and of fakes that may get a wrong commit."""
-    results = [result for result in results if result.looks]
+    results = [result for result in results if result.steps]
     spoof = np.array([result.trial.clip.spoof for result in results], dtype=bool)
     if min(spoof.sum(), (~spoof).sum()) < FEWEST_CLIPS:
         raise InputError(
@@ -136,7 +136,7 @@ def fit(results: Sequence[Result], models: Mapping[str, str], accused: float, cl
         models, weights, bias, 1 - LOOSEST_THRESHOLD, LOOSEST_THRESHOLD, platt_tables(results, weights, bias)
     )
     lows, highs = np.array([extremes(result, tables, Policy()) for result in results]).T
-    g711 = np.array([slot_of(result.looks[-1].channel).name == FAMILIES[0].name for result in results])
+    g711 = np.array([slot_of(result.steps[-1].channel).name == FAMILIES[0].name for result in results])
     return replace(
         tables,
         spoof_threshold=round(probability(threshold(highs[~spoof], g711[~spoof], accused)), 5),

@@ -1,15 +1,21 @@
 """Lists of labelled clips: a table with a header row, or an ASVspoof protocol file."""
 
 import csv
-import io
 import os
+import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import TextIO
 
 from agent.errors import InputError
 
 MOST_BYTES = 200_000_000
+MOST_CLIPS = 200_000
+END = "\N{END OF TEXT}"
+"""Read after the last row. A quote that is still open swallows it."""
 HEADER_WITHIN = 50
 """Rows of titles and notes that may stand above the header."""
 PATH_COLUMNS = ("path", "file", "filename", "file name", "clip", "recording")
@@ -20,7 +26,7 @@ IS_SPOOF = dict.fromkeys(("spoof", "fake", "synthetic"), True) | dict.fromkeys(
 Row = tuple[int, dict[str, str]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Clip:
     path: Path
     spoof: bool
@@ -28,54 +34,98 @@ class Clip:
     """Empty where unknown."""
     source: str
     generator: str
+    channel: int | None = None
+    """The one channel to use, counted from 1."""
 
 
-def read_clips(path: Path, audio: Path | None = None, where: tuple[str, ...] = ()) -> list[Clip]:
-    """Clips' paths are taken from `audio`, or the list's folder. `where` holds COLUMN=VALUE filters."""
+def read_clips(
+    path: Path, audio: Path | None = None, where: tuple[str, ...] = (), channel: int | None = None
+) -> list[Clip]:
+    """Clips' paths are taken from `audio`, or the list's folder. `where` holds COLUMN=VALUE filters.
+
+    A file that is listed more than once counts once.
+    """
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path} is over the limit of {MOST_BYTES // 10**6} MB")
+    clips: dict[tuple[str, int | None], Clip] = {}
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        rows = list(_table(text) or _protocol(text))
+        with path.open(encoding="utf-8-sig") as file:
+            for line, row in _chosen(_table(file) or _protocol(file), where):
+                clip = _clip(row, audio or path.parent, channel, line)
+                if clips.setdefault((os.path.realpath(clip.path), clip.channel), clip).spoof != clip.spoof:
+                    raise InputError(f"line {line}: an earlier line gives {clip.path} the other label")
+                if len(clips) > MOST_CLIPS:
+                    raise InputError(f"it lists over {MOST_CLIPS:,} clips: split it, or choose with --where")
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f'{path} is not a text table in UTF-8: save it as "CSV UTF-8" ({error})') from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    for condition in where:
-        column, _, value = (part.strip().lower() for part in condition.partition("="))
-        if rows and column not in rows[0][1]:
-            raise InputError(f"{path} has no column {column!r}")
-        rows = [(line, row) for line, row in rows if row[column].lower() == value]
-    if not rows:
+    if not clips:
         raise InputError(f"{path} lists no clips{' with ' + ' and '.join(where) if where else ''}")
-    clips = [_clip(row, audio or path.parent, f"{path}, line {line}") for line, row in rows]
-    labels: dict[Path, bool] = {}
-    for (line, _), clip in zip(rows, clips, strict=True):
-        if labels.setdefault(clip.path, clip.spoof) != clip.spoof:
-            raise InputError(f"{path}, line {line}: an earlier line gives {clip.path} the other label")
-    return clips
+    return list(clips.values())
 
 
-def _clip(row: dict[str, str], folder: Path, place: str) -> Clip:
+def _chosen(rows: Iterator[Row], where: tuple[str, ...]) -> Iterator[Row]:
+    conditions = [[part.strip().lower() for part in condition.partition("=")] for condition in where]
+    for line, row in rows:
+        if absent := [column for column, _, _ in conditions if column not in row]:
+            raise InputError(f"it has no column {absent[0]!r}")
+        if all(row[column].lower() == value for column, _, value in conditions):
+            yield line, row
+
+
+def _clip(row: dict[str, str], folder: Path, channel: int | None, line: int) -> Clip:
     if (label := " ".join(row["label"].lower().split())) not in IS_SPOOF:
-        raise InputError(f"{place}: the label {row['label']!r} is neither bonafide nor spoof")
+        raise InputError(f"line {line}: the label {row['label']!r} is neither bonafide nor spoof")
     if not os.path.isfile(file := folder / row["path"].replace("\\", "/")):  # noqa: PTH113 (it never raises)
-        raise InputError(f"{place}: there is no file {file}. If the clips are elsewhere, give --audio")
-    speaker, source, generator = (row.get(name, "-") for name in ("speaker", "source", "generator"))
-    return Clip(file, IS_SPOOF[label], "" if speaker == "-" else speaker, source or "-", generator or "-")
+        raise InputError(f"line {line}: there is no file {file}. If the clips are elsewhere, give --audio")
+    if own := row.get("audio_channel"):
+        if not re.fullmatch("[1-9][0-9]?", own):
+            raise InputError(f"line {line}: audio_channel counts from 1, and cannot be {own!r}")
+        channel = int(own)
+    speaker, source, generator = (
+        sys.intern(row.get(name, "-")) for name in ("speaker", "source", "generator")
+    )
+    speaker = "" if speaker == "-" else speaker
+    return Clip(file, IS_SPOOF[label], speaker, source or "-", generator or "-", channel)
 
 
-def _table(text: str) -> Iterator[Row] | None:
+def _table(file: TextIO) -> Iterator[Row] | None:
     """The separator is whichever one reveals a header with a path and a label."""
-    for separator in "\t,;|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        for _, cells in zip(range(HEADER_WITHIN), reader, strict=False):
-            header = [cell.strip().lower() for cell in cells]
+    for line, text in zip(range(1, HEADER_WITHIN + 1), file, strict=False):
+        for separator in "\t,;|":
+            header = [cell.strip().lower() for cell in _cells(text, separator)]
             named = next((name for name in PATH_COLUMNS if name in header), None)
             if named and "label" in header:
                 header[header.index(named)] = "path"
-                return _records(header, ((reader.line_num, cells) for cells in reader))
+                return _records(header, _rows(file, separator, line))
+    file.seek(0)
     return None
+
+
+def _cells(text: str, separator: str) -> list[str]:
+    return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+
+
+def _rows(file: TextIO, separator: str, before: int) -> Iterator[tuple[int, list[str]]]:
+    """A quoted cell may run over several lines, as a note does, but not over what reads as another row."""
+    reader = csv.reader(chain(file, ["\n", END]), delimiter=separator, skipinitialspace=True)
+    line = before + 1
+    try:
+        for cells in reader:
+            if cells == [END]:
+                return
+            inner = (
+                cell for cell in cells for text in cell.split("\n")[1:] for cell in text.split(separator)
+            )
+            if any(cell == END or cell.strip(' "').lower() in IS_SPOOF for cell in inner):
+                raise InputError(f"line {line} opens a quote that it does not close")
+            yield line, cells
+            line = before + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"line {line} cannot be read, and may have a quote that is not closed: {error}"
+        ) from None
 
 
 def _records(header: list[str], lines: Iterator[tuple[int, list[str]]]) -> Iterator[Row]:
@@ -89,9 +139,9 @@ def _records(header: list[str], lines: Iterator[tuple[int, list[str]]]) -> Itera
             yield line, dict(zip(header, values + [""] * len(header), strict=False))
 
 
-def _protocol(text: str) -> Iterator[Row]:
+def _protocol(file: TextIO) -> Iterator[Row]:
     """In every edition the speaker and the file come first, and the attack just before the label."""
-    for line, words in enumerate(map(str.split, text.splitlines()), 1):
+    for line, words in enumerate(map(str.split, file), 1):
         at = next((i for i in range(len(words) - 1, 3, -1) if words[i] in ("spoof", "bonafide")), None)
         if at is not None:
             at -= words[at - 1] == "bonafide"  # Later editions give it as the attack too.

@@ -1,21 +1,19 @@
-"""Makes a voiceprint from recordings, and changes the store one whole step at a time."""
+"""Makes a voiceprint from recordings of one person."""
 
-import fcntl
-import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from agent.decide import voiceprints
 from agent.decide.voiceprints import Voiceprint, unit
 from agent.detect.bundle import Bundle
-from agent.detect.window import STEP_ENDS
+from agent.detect.window import STEP_SECONDS
 from agent.errors import InputError
 from agent.ingest.recordings import open_recording
-from agent.media.audio import RATE, Samples
+from agent.media.audio import Audio, Samples
 from agent.media.frontend import levelled
+from agent.offline.diarization import has_two_voices
+from agent.offline.trials import main_speech
 
 FEWEST_CLIP_S = 1.0
 FEWEST_S = 6.0
@@ -23,12 +21,11 @@ MOST_CLIP_S = 120.0
 """Speech past this in one recording is not read."""
 AGREEMENT = 0.4
 """The least similarity between a clip and the others."""
-MOST_NAME = 100
+BASELINE_WINDOWS = 30
 
 
-def speech_of(bundle: Bundle, path: Path, channel: int | None) -> Samples:
+def one_channel(path: Path, channel: int | None) -> Iterator[Audio]:
     """`channel` counts from 1. It may be left out where all channels are the same."""
-    front_end, pieces, size = bundle.front_end(), [], 0
     try:
         with open_recording(path) as recording:
             if not 1 <= (1 if channel is None else channel) <= recording.channels:
@@ -38,20 +35,31 @@ def speech_of(bundle: Bundle, path: Path, channel: int | None) -> Samples:
                     raise InputError(
                         f"it has {len(block)} different channels: choose one with --audio-channel"
                     )
-                pieces.append(front_end.feed(block[(channel or 1) - 1]))
-                if (size := size + len(pieces[-1])) >= MOST_CLIP_S * RATE:
-                    break
+                yield block[(channel or 1) - 1]
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return np.concatenate([*pieces, front_end.flush()])
 
 
-def embeddings(bundle: Bundle, speech: Samples) -> Samples:
-    """One for each stretch of about a window, which is what a leg gives."""
-    if bundle.speaker is None:
-        raise InputError("the bundle has no speaker model")
-    stretches = np.array_split(speech, max(round(len(speech) / STEP_ENDS[-1]), 1))
-    return np.concatenate([bundle.speaker(levelled(stretch)[None])[0] for stretch in stretches])
+def speech_of(bundle: Bundle, path: Path, channel: int | None) -> Samples:
+    """The speech of a recording that must hold one person."""
+    speech = main_speech(bundle, one_channel(path, channel), MOST_CLIP_S)
+    if has_two_voices(bundle, speech):
+        raise InputError(f"{path} seems to hold more than one person: use a recording of this person alone")
+    return speech
+
+
+def windows(bundle: Bundle, speech: Samples) -> list[Samples]:
+    """Levelled stretches of about one window each."""
+    count = max(round(len(speech) / bundle.rate / STEP_SECONDS[-1]), 1)
+    return [levelled(stretch) for stretch in np.array_split(speech, count)]
+
+
+def baseline(bundle: Bundle, stretches: list[Samples]) -> dict[str, float]:
+    sample = stretches[:: len(stretches) // BASELINE_WINDOWS + 1]
+    return {
+        bundle.checksums[name]: round(float(np.mean([detector.start()(each) for each in sample])), 4)
+        for name, detector in bundle.detectors.items()
+    }
 
 
 def check_agreement(parts: Mapping[str, Samples]) -> None:
@@ -63,39 +71,24 @@ def check_agreement(parts: Mapping[str, Samples]) -> None:
         raise InputError(f"these do not sound like the rest (similarity under {AGREEMENT}): {', '.join(odd)}")
 
 
-def voiceprint(bundle: Bundle, speeches: Mapping[str, Samples]) -> Voiceprint:
-    """`speeches` holds each recording's speech, by its name."""
-    seconds = {name: len(speech) / RATE for name, speech in speeches.items()}
+def voiceprint(bundle: Bundle, speeches: Mapping[str, Samples], *, scored: bool = False) -> Voiceprint:
+    """`speeches` holds each recording's speech, by its name. If `scored`, the voiceprint has a baseline."""
+    if bundle.speaker is None:
+        raise InputError("the bundle has no speaker model")
+    seconds = {name: len(speech) / bundle.rate for name, speech in speeches.items()}
     if short := [f"{name} ({value:.1f} s)" for name, value in seconds.items() if value < FEWEST_CLIP_S]:
         raise InputError(f"these hold under {FEWEST_CLIP_S:g} s of speech: {', '.join(short)}")
     if (total := sum(seconds.values())) < FEWEST_S:
         held = ", ".join(f"{name} ({value:.1f} s)" for name, value in seconds.items())
         raise InputError(f"too little speech: a voiceprint needs {FEWEST_S:g} s, and there is only {held}")
-    parts = {name: embeddings(bundle, speech) for name, speech in speeches.items()}
+    stretches = {name: windows(bundle, speech) for name, speech in speeches.items()}
+    parts = {name: np.array([bundle.embed(each) for each in own]) for name, own in stretches.items()}
     rows = np.concatenate(list(parts.values()))
-    if len(parts) == 1:
+    if len(parts) == 1 and len(rows) > 1:
         [name], half = parts, len(rows) // 2
         parts = {f"the first half of {name}": rows[:half], "its second half": rows[half:]}
-    check_agreement(parts)
+    if len(parts) > 1:
+        check_agreement(parts)
     mean = unit(rows.mean(axis=0)).astype(float).round(5)
-    return Voiceprint(bundle.checksums["speaker"], round(total, 1), tuple(mean.tolist()))
-
-
-def checked_name(name: str) -> str:
-    if not (name := " ".join(name.split())) or len(name) > MOST_NAME or not name.isprintable():
-        raise InputError(f"a name needs 1 to {MOST_NAME} printable characters")
-    return name
-
-
-@contextmanager
-def changing(store: Path) -> Iterator[dict[str, Voiceprint]]:
-    """Yield the voiceprints to change. One change runs at a time, so none is lost."""
-    store.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder = os.open(store.parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        prints = voiceprints.load(store) if store.exists() else {}
-        yield prints
-        voiceprints.save(store, prints)
-    finally:
-        os.close(folder)
+    scores = baseline(bundle, [each for own in stretches.values() for each in own]) if scored else {}
+    return Voiceprint(bundle.checksums["speaker"], round(total, 1), tuple(mean.tolist()), baseline=scores)

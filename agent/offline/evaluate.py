@@ -52,8 +52,8 @@ def calls_of(results: Sequence[Result], tables: Tables) -> Calls:
     rows = []
     for result in results:
         clip, chance = result.trial.clip, np.nan
-        for look in result.looks[-1:]:
-            chance = probability(tables.pick(look.channel).log_odds(tables.fuse(look.scores), look.step))
+        for last in result.steps[-1:]:
+            chance = probability(tables.weigh(last.scores, last.channel, last.step)[0])
         decided_s = next((event["speech_s"] for event in result.events if event["event"] == "commit"), np.nan)
         speaker = speakers.setdefault(clip.speaker or str(clip.path), len(speakers))
         rows.append((clip.spoof, speaker, chance, result.events[-1]["verdict"], decided_s))
@@ -123,14 +123,14 @@ def figures(calls: Calls) -> dict[str, Figure | None]:
     return found
 
 
-def detector_eers(results: Sequence[Result]) -> dict[str, float]:
-    heard = [result for result in results if result.looks]
+def detector_eers(results: Sequence[Result], tables: Tables) -> dict[str, float]:
+    heard = [result for result in results if result.steps]
     spoof = [result.trial.clip.spoof for result in heard]
     if len(set(spoof)) < 2:
         return {}
     return {
-        name: round(metrics.equal_error_rate([result.looks[-1].scores[name] for result in heard], spoof), 4)
-        for name in heard[0].looks[-1].scores
+        name: round(metrics.equal_error_rate([result.steps[-1].scores[name] for result in heard], spoof), 4)
+        for name in tables.weights
     }
 
 
@@ -190,4 +190,4 @@ class ChannelReport:
     def of(cls, results: Sequence[Result], tables: Tables, alpha: float) -> "ChannelReport":
         calls, sources = calls_of(results, tables), np.array([result.trial.clip.source for result in results])
         groups = {source: Group.of(calls[sources == source]) for source in sorted(set(sources.tolist()))}
-        return cls(Group.of(calls), groups, detector_eers(results), iss_figures(results, alpha))
+        return cls(Group.of(calls), groups, detector_eers(results, tables), iss_figures(results, alpha))

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,9 +15,10 @@ from agent.ingest import recordings
 from agent.ingest.capture import files
 from agent.ingest.capture.calls import CallTracker
 from agent.ingest.capture.network import LINKS
-from agent.ingest.source import OpenLeg
-from agent.ingest.survey import Target
-from agent.leg import Event, LegInfo
+from agent.ingest.duplex import Duplex
+from agent.ingest.recordings.survey import Target
+from agent.leg import Event
+from agent.offline import playback
 from agent.offline.backlog import Backlog
 
 FILES_AHEAD = 256
@@ -31,7 +33,10 @@ Progress = Callable[[int], object]
 
 @dataclass(frozen=True)
 class Result:
-    """One leg's events, or else what was wrong with a file, after the legs from before the damage."""
+    """One leg's events, or else what was wrong with a file, after the legs from before the damage.
+
+    A leg whose analysis failed has both.
+    """
 
     path: str
     events: list[Event]
@@ -39,15 +44,18 @@ class Result:
 
 
 def scan(
-    targets: Iterable[Target], engine: Engine, progress: Progress = lambda _: None
+    targets: Iterable[Target], engine: Engine, progress: Progress = lambda _: None, channel: int | None = None
 ) -> Generator[Result, None, None]:
-    """The targets' results, in their order. A file without legs has one, with no events."""
+    """The targets' results, in their order. A file without legs has one, with no events.
+
+    `channel` chooses one channel of each recording, counted from 1.
+    """
     cores = len(os.sched_getaffinity(0))
     with ThreadPoolExecutor(cores, "model") as workers, ThreadPoolExecutor(cores + 1, "read") as readers:
         pending: deque[_Job] = deque()
         try:
             for target in targets:
-                pending.append(_Job(target, Backlog(engine, workers), readers, progress))
+                pending.append(_Job(target, Backlog(engine, workers), readers, progress, channel))
                 if len(pending) > FILES_AHEAD:
                     yield from pending[0].results()
                     pending.popleft()
@@ -62,15 +70,17 @@ def scan(
 class _Job:
     """One file, which is read on another thread."""
 
-    def __init__(self, target: Target, backlog: Backlog, readers: Executor, progress: Progress) -> None:
+    def __init__(
+        self, target: Target, backlog: Backlog, readers: Executor, progress: Progress, channel: int | None
+    ) -> None:
         self._path, self._backlog = target.path, backlog
-        self._reading = readers.submit(_read, target, backlog, progress)
+        self._reading = readers.submit(_read, target, backlog, progress, channel)
         self._reading.add_done_callback(lambda _: backlog.close())
 
     def results(self) -> Iterator[Result]:
         events = None
         for events in self._backlog.legs():
-            yield Result(self._path, events)
+            yield Result(self._path, events, playback.failure_of(events))
         if (error := self._reading.result()) or not events:
             yield Result(self._path, [], error)
 
@@ -78,7 +88,7 @@ class _Job:
         self._backlog.fail(CancelledError())
 
 
-def _read(target: Target, backlog: Backlog, progress: Progress) -> str | None:
+def _read(target: Target, backlog: Backlog, progress: Progress, channel: int | None) -> str | None:
     """Returns what was wrong with the file."""
     backlog.check()
     if target.error:
@@ -97,36 +107,31 @@ def _read(target: Target, backlog: Backlog, progress: Progress) -> str | None:
             if files.is_capture(file.peek(4)) or files.is_capture_name(Path(target.path).name):
                 _read_capture(target, file, backlog, reached)
             else:
-                _read_recording(target, backlog, reached)
+                _read_recording(target, backlog, reached, channel)
     except InputError as fault:
         error = str(fault)
     except OSError as fault:
         error = fault.strerror or str(fault)
+    except CancelledError:
+        raise
+    except Exception as fault:  # One odd file must not cost the rest of an archive.
+        error = f"it could not be read: {fault!r}"
     reached(target.size)
     return error
 
 
-def _read_recording(target: Target, backlog: Backlog, reached: Callable[[float], None]) -> None:
+def _read_recording(
+    target: Target, backlog: Backlog, reached: Callable[[float], None], channel: int | None
+) -> None:
     with recordings.open_recording(Path(target.path)) as recording:
-        legs: list[OpenLeg] = []
-        seconds = 0.0
-        try:
-            for block in recording:
-                for number in range(len(legs) + 1, len(block) + 1):
-                    details = {"source": "file"} | ({"channel": str(number)} if len(block) > 1 else {})
-                    info = LegInfo(f"{target.path}#{number}", target.path, recording.channel.codec, details)
-                    legs.append(backlog.open(info))
-                for leg, audio in zip(legs, block, strict=True):
-                    leg.feed(audio)
-                seconds += block[0].seconds
-                reached(target.size * seconds / recording.seconds)
-        finally:
-            for leg in legs:
-                leg.end()
+        for seconds in accumulate(playback.feed_channels(recording, target.path, backlog.open, channel)):
+            reached(target.size * seconds / recording.seconds)
 
 
 def _read_capture(target: Target, file: BinaryIO, backlog: Backlog, reached: Callable[[float], None]) -> None:
-    tracker = CallTracker(backlog, target.path, {"source": "capture", "file": target.path}, target.path)
+    tracker = CallTracker(
+        Duplex(backlog.open), target.path, {"source": "capture", "file": target.path}, target.path
+    )
     links = set()
     try:
         for count, frame in enumerate(files.read_frames(file)):

@@ -9,28 +9,32 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from agent.decide.tables import Tables, probability
+from agent.decide.tables import LOWEST_THRESHOLD, Tables, probability
 from agent.errors import InputError
 from agent.ingest.recordings import open_recording
-from agent.leg import Event, Leg
+from agent.leg import Event
+from agent.offline import playback
 from agent.offline.calibrate import FEWEST_CLIPS
+from agent.offline.diarization import has_two_voices
+from agent.offline.enrollment import one_channel
 from agent.offline.parallel import on_every_core
-from agent.offline.trials import Rig
+from agent.offline.trials import CHECKED_S, Rig, main_speech
 from agent.offline.tuning import spread
 
 CONFIDENCE = 0.95
 NEVER = 1 - 1e-15
-"""A threshold that no leg reaches, so that each is heard to its end."""
-LOWEST_THRESHOLD = 0.6
+"""A threshold that no leg reaches, so that no accusation hides a higher peak."""
 
 
 @dataclass(frozen=True)
 class Heard:
     path: Path
     peaks: list[float]
-    """`Leg.closest` for each channel with enough speech to be accused."""
+    """`Leg.peak` for each channel with enough speech to be accused."""
     answers: list[Event]
     """Each channel's first `commit` or `defer`."""
+    mixed: bool = False
+    """Whether it is a mono recording that seems to hold two people."""
     error: str | None = None
 
 
@@ -39,26 +43,21 @@ def calls_needed(rate: float) -> int:
     return math.ceil(math.log(1 - CONFIDENCE) / math.log(1 - rate))
 
 
-def hear(rig: Rig, tables: Tables, paths: Sequence[Path]) -> list[Heard]:
+def hear(rig: Rig, tables: Tables, paths: Sequence[Path], channel: int | None = None) -> list[Heard]:
     deaf = replace(rig, policy=replace(rig.policy, spoof_threshold=NEVER, theta=None))
-    return on_every_core(partial(_hear, deaf, tables), paths)
+    return on_every_core(partial(_hear, deaf, tables, channel), paths)
 
 
-def _hear(rig: Rig, tables: Tables, path: Path) -> Heard:
-    answers: dict[Leg, Event] = {}
+def _hear(rig: Rig, tables: Tables, channel: int | None, path: Path) -> Heard:
     try:
         with open_recording(path) as recording:
-            legs = [rig.open(path, recording.channel.codec, tables) for _ in range(recording.channels)]
-            for block in recording:
-                for leg, audio in zip(legs, block, strict=True):
-                    if events := leg.feed(audio):
-                        answers.setdefault(leg, events[0])
+            legs = playback.play(recording, str(path), partial(rig.open, tables), channel)
+        bundle, mono = rig.loaded(), recording.channels == 1
+        mixed = mono and has_two_voices(bundle, main_speech(bundle, one_channel(path, 1), CHECKED_S))
     except (InputError, OSError) as error:
-        return Heard(path, [], [], str(error))
-    for leg in legs:
-        answers.setdefault(leg, leg.end()[0])
-    peaks = sorted({leg.closest for leg in legs} - {-math.inf})  # Twin channels count once.
-    return Heard(path, peaks, list(answers.values()))
+        return Heard(path, [], [], error=str(error))
+    peaks = sorted({played.leg.peak for played in legs} - {-math.inf})  # Twin channels count once.
+    return Heard(path, peaks, [played.events[0] for played in legs], mixed)
 
 
 def with_own_references(tables: Tables, heard: Sequence[Heard]) -> Tables:

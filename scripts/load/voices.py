@@ -9,7 +9,7 @@ import soxr
 from agent.engine import Engine
 from agent.ingest.connections.pcm import CHANNEL
 from agent.ingest.recordings import read_recording
-from agent.leg import Event, LegInfo
+from agent.leg import Event, LegInfo, Phase
 from agent.media.audio import Audio, Channel
 from agent.media.codecs import open_decoder
 from agent.media.codecs.base import PACKETS_PER_S, Pcm, to_pcm, to_samples
@@ -54,7 +54,7 @@ class Voice:
             samples = to_samples(np.frombuffer(self.linear(number), np.int16))
             for answer in answers(leg.feed(Audio(samples, RATE, channel))):
                 self._needed[answer["event"], answer["speech_s"]] = number
-            if leg.resting_s:
+            if leg.phase is not Phase.OPENING:
                 return
 
     def needed(self, answer: Event) -> int | None:

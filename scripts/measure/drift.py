@@ -36,7 +36,8 @@ def main() -> None:
     tables = Tables.load(rig.models.tables, rig.bundle().scoring_checksums)
     routes = [Route.parse("pcmu"), *options.routes(args.channel or [HARSH])]
     played = [
-        rig.play([Trial((clip,), route, first_answer=True) for clip in clips], tables) for route in routes
+        [result.answered(tables, rig.policy) for result in rig.play([Trial((c,), route) for c in clips])]
+        for route in routes
     ]
     rows = []
     for route, harsh in zip(routes[1:], played[1:], strict=True):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent.decide.examination import Examination, Look
 from agent.decide.policy import Policy
+from agent.decide.stopping import StepScores, StoppingRule
 from agent.decide.tables import Scope, Table, Tables
 from agent.detect.window import LAST_STEP, STEP_SECONDS
 from agent.media.audio import Channel
@@ -96,14 +96,14 @@ def decide(
     policy = Policy(min_speech_s=floor_s)
     commits, waited_s = [], 0.0
     for each in utterances:
-        examination, step = Examination(tables, policy), 0
-        while step < len(each.scores) and not examination.verdict:
-            if examination.wants(step):
-                examination.step(Look(step, {"score": each.scores[step]}, Channel("L16")))
+        rule, step = StoppingRule(tables, policy), 0
+        while step < len(each.scores) and not rule.verdict:
+            if rule.wants(step):
+                rule.step(StepScores(step, {"score": each.scores[step]}, Channel("L16")))
             step += 1
         waited_s += each.waited_s(step - 1)
-        if examination.verdict:
-            commits.append((examination.verdict == "spoof") != each.spoof)
+        if rule.verdict:
+            commits.append((rule.verdict == "spoof") != each.spoof)
     whole = np.array([table.log_odds(each.scores[-1], LAST_STEP) for each in utterances])
     wrong = ((whole > 0) != [each.spoof for each in utterances])[np.argsort(-np.abs(whole), kind="stable")]
     whole_s = sum(each.waited_s(LAST_STEP) for each in utterances)

@@ -28,7 +28,13 @@ def enroll(store, capsys):
 def test_a_person_is_added_privately_listed_and_really_removed(enroll, store):
     assert enroll("add", "The CFO", GENUINE)[0] == 0
     assert (store.stat().st_mode & 0o777, store.parent.stat().st_mode & 0o777) == (0o600, 0o700)
-    assert json.loads(store.read_text())["speakers"]["The CFO"].keys() == {"model", "speech_s", "embedding"}
+    assert json.loads(store.read_text())["speakers"]["The CFO"].keys() == {
+        "model",
+        "speech_s",
+        "embedding",
+        "numbers",
+        "baseline",
+    }
     assert "The CFO" in enroll("list")[1]
     assert "enrolled already" in enroll("add", "The CFO", GENUINE)[1]
     assert enroll("remove", "The CFO")[0] == 0
@@ -90,7 +96,7 @@ def test_a_damaged_store_is_not_overwritten(enroll, store):
 def test_the_installed_command_enrolls_into_the_services_store(tmp_path, monkeypatch):
     (tmp_path / "ringtrue.toml").write_text('[models]\nenrollments = "service.json"')
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr("agent.cli.enroll.INSTALLED", tmp_path / "ringtrue.toml")
-    monkeypatch.setattr("agent.cli.enroll.INSTALLED_PROGRAM", sys.prefix)
+    monkeypatch.setattr("agent.cli.stores.INSTALLED", tmp_path / "ringtrue.toml")
+    monkeypatch.setattr("agent.cli.stores.INSTALLED_PROGRAM", sys.prefix)
     assert main(["enroll", "add", "A", str(GENUINE)]) == 0
     assert list(voiceprints.load(tmp_path / "service.json")) == ["A"]

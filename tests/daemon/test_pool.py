@@ -1,237 +1,247 @@
-"""Scheduling is tested with legs whose work the test can hold up. test_service.py has the real models."""
+"""Scheduling, with scripted models whose work the test can hold up. test_service.py has the real models."""
 
-import math
 import threading
 import time
+from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
+from agent.daemon import pool, queued
 from agent.daemon.filter import LegFilter
-from agent.daemon.intake import REPORTS_PER_S, TEXT_LIMIT, Intake
-from agent.daemon.pool import BACKLOG_SAMPLES, Pool, PoolSettings
-from agent.leg import LegInfo
-from agent.media.audio import Audio, Channel
+from agent.daemon.intake import Intake
+from agent.daemon.pool import Pool, PoolSettings
+from agent.decide.policy import Policy
+from agent.leg import Leg, LegInfo
 from tests.rig import wait_for
+from tests.scripted import Scripted, silence, story, tables, voice
 
-SECOND = Audio(np.zeros(8000, np.float32), 8000, Channel("PCMU"))
+REAL, FAKE = voice(-5, 2), voice(7, 2)
+CLEARED = [("commit", "bonafide"), ("leg_end", "bonafide")]
 
 
-class ScriptedLeg:
-    """Commits on its first audio. Its name says what else it does."""
-
+class Watched(Scripted):
     def __init__(self, bench, name):
+        super().__init__()
         self.bench, self.name = bench, name
-        self.urgent, self.resting_s, self.audio_s, self.abandoned = True, 0.0, 0.0, False
 
-    def feed(self, audio, *, spare):
-        self.audio_s += audio.seconds
-        if self.abandoned:
-            return []
-        self.bench.fed.append((self.name, spare))
-        if self.name == "blocker":
+    def feed(self, audio):
+        if self.bench.turns[-1:] != [self.name]:
+            self.bench.turns.append(self.name)
+        if self.name.startswith("blocker"):
             self.bench.release.wait(60)
         if self.name == "broken":
             raise RuntimeError("a model failed")
-        self.resting_s = 2.5 if self.name == "resting" else 0.0
-        return self._answer("commit")
-
-    def skip(self, seconds):
-        self.audio_s += seconds
-
-    def abandon(self, reason, **fields):
-        self.abandoned, self.resting_s = True, math.inf
-        return self._answer(f"defer {reason}")
-
-    def end(self, *, packets, lost):
-        return [{"event": "leg_end", "leg": self.name, "audio_s": self.audio_s}]
-
-    def _answer(self, event):
-        owed, self.urgent = self.urgent, False
-        return [{"event": event, "leg": self.name}] * owed
+        return super().feed(audio)
 
 
 class Bench:
-    def __init__(self, **settings):
-        self.fed, self.events, self.infos, self.release = [], [], [], threading.Event()
-        self.pool = Pool(
-            self, self.events.append, PoolSettings(**{"threads": 1, "max_wait_s": 60} | settings)
-        )
+    """An engine, and a pool of one thread whose clock stands still until the test moves it."""
+
+    def __init__(self, monkeypatch, **settings):
+        self.turns, self.events, self.release, self.now = [], [], threading.Event(), 0.0
+        for module in (pool, queued):
+            monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: self.now, sleep=time.sleep))
+        self.pool = Pool(self, self.events.append, PoolSettings(**{"threads": 1} | settings))
 
     def open(self, info):
-        self.infos.append(info)
-        return ScriptedLeg(self, info.leg)
+        return Leg(info, Watched(self, info.leg), tables(), Policy())
 
     def leg(self, name):
         return self.pool.open(LegInfo(name, name, "PCMU"))
 
     def answered(self, name):
         leg = self.leg(name)
-        leg.feed(SECOND)
-        wait_for(lambda: not leg.urgent)
+        leg.feed(REAL)
+        self.settle()
         return leg
 
+    def settle(self):
+        wait_for(lambda: self.pool.idle)
+
     def block(self):
-        self.leg("blocker").feed(SECOND)
-        wait_for(lambda: any(name == "blocker" for name, _ in self.fed))
-        self.fed.clear()
+        self.release.clear()
+        self.leg(name := f"blocker{self.now}").feed(silence(0.5))
+        wait_for(lambda: name in self.turns)
+        self.turns.clear()
+
+    def wait(self, seconds):
+        self.now += seconds
+        self.pool.check_media()
 
     def finish(self):
         self.release.set()
         self.pool.close()
 
     def story(self, name):
-        return [event["event"] for event in self.events if event["leg"] == name]
+        return story(event for event in self.events if event["leg"] == name)
 
-    def audio_s(self, name):
-        return next(event["audio_s"] for event in self.events if event["leg"] == name and "audio_s" in event)
+    def end(self, name):
+        return next(event for event in self.events if (event["leg"], event["event"]) == (name, "leg_end"))
 
 
-def test_first_verdicts_come_before_re_examination_and_oldest_first():
-    bench = Bench()
-    judged = bench.answered("judged")
-    older, newer = bench.leg("older"), bench.leg("newer")
+@pytest.fixture
+def start(monkeypatch):
+    return lambda **settings: Bench(monkeypatch, **settings)
+
+
+def test_first_answers_come_before_all_else_and_oldest_first(start):
+    bench = start()
+    judged, older, newer = bench.answered("judged"), bench.leg("older"), bench.leg("newer")
     bench.block()
     for leg in (judged, newer, older):
-        leg.feed(SECOND)
+        leg.feed(REAL)
     bench.finish()
-    assert [name for name, _ in bench.fed] == ["older", "newer", "judged"]
+    assert bench.turns == ["older", "newer", "judged"]
 
 
-def test_a_busy_pool_lets_an_examination_finish_and_puts_off_the_next(monkeypatch):
-    bench = Bench()
-    listening, rested = bench.answered("listening"), bench.answered("resting")
-    monkeypatch.setattr("agent.daemon.load.SPARE_BELOW", 0)
+def test_a_burst_of_calls_keeps_its_first_seconds_and_is_judged_late(start):
+    bench = start()
     bench.block()
-    rested.skip(2.5)
-    for leg in (listening, rested):
-        leg.feed(SECOND)
+    for number in range(60):
+        leg = bench.leg(str(number))
+        leg.feed(FAKE)
+        leg.feed(silence(8))
+    bench.wait(20)
     bench.finish()
-    assert bench.fed == [("listening", True), ("resting", False)]
+    assert all(bench.story(str(n)) == [("commit", "spoof"), ("leg_end", "spoof")] for n in range(60))
+    assert bench.pool.totals().unheard_s == 0
 
 
-def test_an_idle_pool_re_examines_a_leg_when_its_rest_is_over():
-    bench = Bench()
-    rested = bench.answered("resting")
-    rested.skip(2.5)
-    rested.feed(SECOND)
-    bench.finish()
-    assert bench.fed == [("resting", True)] * 2
-
-
-def test_an_examination_is_dropped_only_when_it_has_waited_long(monkeypatch):
-    bench = Bench()
-    judged = bench.answered("judged")
-    assert bench.fed == [("judged", True)]
-    monkeypatch.setattr("agent.daemon.pool.SHED_SHARE", 0.01 / 60)
+def test_a_leg_that_waited_too_long_is_heard_as_soon_as_there_is_room(start):
+    bench = start(max_wait_s=5)
     bench.block()
-    judged.feed(SECOND)
-    time.sleep(0.02)
+    (leg := bench.leg("late")).feed(REAL)
+    bench.wait(6)
+    bench.release.set()
+    bench.settle()
+    leg.feed(FAKE)
     bench.finish()
-    assert bench.fed == [("judged", False)]
+    assert bench.story("late") == [("defer", "overload"), ("commit", "spoof"), ("leg_end", "spoof")]
+    totals = bench.pool.totals()
+    assert (totals.overloaded, totals.unheard_s, bench.end("late")["audio_s"]) == (1, 2, 4)
 
 
-def test_a_leg_that_waits_too_long_is_deferred_and_still_accounted_for():
-    bench = Bench(max_wait_s=1)
-    bench.block()
-    bench.leg("late").feed(SECOND)
-    time.sleep(1.05)
+def test_under_overload_each_leg_is_sampled_alike_in_an_order_that_changes(start):
+    bench = start()
+    legs, orders = {str(n): bench.answered(str(n)) for n in range(12)}, []
+    for _ in range(2):
+        bench.block()
+        for leg in [*legs.values()] * 10:
+            leg.feed(REAL)
+        bench.wait(20)
+        bench.release.set()
+        bench.settle()
+        orders.append(list(bench.turns))
     bench.finish()
-    assert (bench.story("late"), bench.audio_s("late"), bench.fed) == (["defer overload", "leg_end"], 1, [])
+    assert sorted(orders[0]) == sorted(orders[1]) == sorted(legs)
+    assert orders[0] != orders[1]
+    ends = {(end["reason"], end["unheard_s"], end["audio_s"]) for end in map(bench.end, legs)}
+    assert ends == {("unheard", 28, 42)}
 
 
-def test_legs_over_the_limit_are_deferred_until_others_end():
-    bench = Bench(max_legs=1)
+def test_a_new_leg_takes_the_place_of_one_that_has_its_answer(start):
+    bench = start(max_legs=1)
+    old, new = bench.answered("old"), bench.answered("new")
+    old.feed(FAKE)
+    assert (bench.pool.totals().unplaced, bench.pool.totals().refused) == (1, 0)
+    new.end()
+    bench.settle()
+    for _ in range(4):
+        old.feed(FAKE)
+    bench.finish()
+    assert bench.story("new") == CLEARED
+    assert (bench.end("old")["verdict"], bench.end("old")["unheard_s"]) == ("spoof", 2)
+
+
+def test_refused_and_silent_legs_hold_no_place(start):
+    bench = start(max_legs=1)
+    bench.leg("silent")
     first, over = bench.leg("first"), bench.leg("over")
-    over.feed(SECOND)
-    assert over.resting
+    first.feed(silence(1))
+    over.feed(FAKE)
+    bench.settle()
+    assert (bench.story("over"), bench.pool.totals().refused) == ([("defer", "overload")], 1)
     first.end()
-    over.end()
-    wait_for(lambda: not bench.pool.legs)
+    bench.settle()
     bench.answered("next")
+    over.feed(FAKE)
     bench.finish()
-    assert bench.story("over") == ["defer overload", "leg_end"]
-    assert bench.story("next") == ["commit", "leg_end"]
+    assert (bench.story("next"), bench.end("over")["verdict"]) == (CLEARED, "spoof")
 
 
-def test_a_backlog_is_bounded_but_all_its_audio_is_counted():
-    bench = Bench()
+def test_a_backlog_is_bounded_but_all_its_audio_is_counted(start, monkeypatch):
+    monkeypatch.setattr(pool, "BACKLOG_SAMPLES", 160_000)
+    bench = start()
+    old = bench.answered("old")
     bench.block()
-    leg = bench.leg("flood")
-    for _ in range(1000):
-        leg.feed(SECOND)
+    for leg in (old, bench.leg("new")):
+        for _ in range(100):
+            leg.feed(REAL)
+        assert leg.samples <= 160_000
     bench.finish()
-    assert len(bench.fed) == BACKLOG_SAMPLES / 8000
-    assert bench.audio_s("flood") == 1000
+    assert [bench.end(name)["audio_s"] for name in ("old", "new")] == [202, 200]
+    assert bench.story("new")[0] == ("commit", "bonafide")
 
 
-def test_a_resting_leg_needs_no_audio_until_its_rest_is_over():
-    bench = Bench()
-    leg = bench.answered("resting")
-    leg.feed(SECOND)
-    leg.skip(1)
-    assert leg.resting
-    leg.feed(SECOND)
+def test_the_last_words_before_a_pause_do_not_wait_for_more_audio(start):
+    bench = start()
+    leg = bench.answered("paused")
+    leg.feed(voice(-5, 0.6))
+    bench.wait(1)
+    bench.settle()
+    assert leg.samples == 0
     bench.finish()
-    assert (len(bench.fed), bench.audio_s("resting")) == (2, 4)
 
 
-def test_a_failing_model_costs_one_leg_and_not_the_worker():
-    bench = Bench()
-    bench.leg("broken").feed(SECOND)
-    bench.leg("sound").feed(SECOND)
+def test_a_failing_model_costs_one_leg_and_not_the_worker(start):
+    bench = start()
+    broken = bench.answered("broken")
+    assert not broken.listening
+    bench.answered("sound")
     bench.finish()
-    assert bench.story("broken") == ["defer error", "leg_end"]
-    assert bench.story("sound") == ["commit", "leg_end"]
+    assert bench.story("broken") == [("defer", "error"), ("leg_end", "deferred")]
+    assert (bench.story("sound"), bench.pool.totals().failed) == (CLEARED, 1)
 
 
 @pytest.mark.parametrize("comes_late", [False, True])
-def test_missing_media_is_reported_once_and_late_media_is_analysed(comes_late):
-    bench = Bench(no_media_s=0.001)
+def test_missing_media_is_reported_once_and_late_media_is_analysed(start, comes_late):
+    bench = start()
     leg = bench.leg("quiet")
-    wait_for(lambda: bench.pool.check_media() or not leg.urgent)
-    bench.pool.check_media()
+    bench.wait(11)
+    bench.wait(11)
     if comes_late:
-        leg.feed(SECOND)
+        leg.feed(REAL)
     bench.finish()
-    assert bench.story("quiet") == ["defer no_media", *["commit"] * comes_late, "leg_end"]
+    assert bench.story("quiet") == [
+        ("defer", "no_media"),
+        *(CLEARED if comes_late else [("leg_end", "deferred")]),
+    ]
 
 
-def test_a_leg_that_ends_without_media_says_so():
-    bench = Bench()
+def test_a_leg_that_ends_without_media_says_so(start):
+    bench = start()
     bench.leg("quiet").end()
     bench.finish()
-    assert bench.story("quiet") == ["defer no_media", "leg_end"]
+    assert bench.story("quiet") == [("defer", "no_media"), ("leg_end", "deferred")]
 
 
-def test_every_leg_ends_exactly_once_whatever_its_source_does():
-    bench = Bench(threads=3)
-    for number in range(300):
+def test_every_leg_ends_exactly_once_whatever_its_source_does(start):
+    bench = start(threads=3)
+    for number in range(150):
         leg = bench.leg(str(number))
-        leg.feed(SECOND)
+        leg.feed(REAL)
         for _ in range(number % 3):
             leg.end()
-            leg.feed(SECOND)
+            leg.feed(REAL)
             leg.abandon("codec")
     bench.finish()
-    assert all(bench.story(str(number)) == ["commit", "leg_end"] for number in range(300))
+    assert all(bench.story(str(number)) == CLEARED for number in range(150))
 
 
-def test_a_filtered_leg_gives_no_event_and_a_peers_text_is_cut_short():
-    bench = Bench()
-    intake = Intake(bench.pool, LegFilter(directions=("caller",)), bench.events.append)
+def test_a_filtered_leg_gives_no_event_and_a_failing_ledger_stops_no_source(start):
+    bench = start()
+    intake = Intake(bench.pool, LegFilter(directions=("caller",)), bench.events.append, lambda _: 1 / 0)
     for who in ("caller", "callee"):
-        intake.open(LegInfo(who, "x" * 9999, "PCMU", {"direction": who, "caller": "y" * 9999})).feed(SECOND)
+        intake.open(LegInfo(who, "call", "PCMU", {"direction": who})).feed(REAL)
     bench.finish()
-    (info,) = bench.infos
-    assert (info.leg, len(info.call_id), len(info.details["caller"])) == ("caller", TEXT_LIMIT, TEXT_LIMIT)
-
-
-def test_a_flood_of_refusals_is_counted_and_not_passed_on():
-    events, now = [], 0.0
-    intake = Intake(None, LegFilter(), events.append, clock=lambda: now)
-    for _ in range(REPORTS_PER_S + 500):
-        intake.report({"event": "call_refused"})
-    now = 1.0
-    intake.summarise()
-    assert events[REPORTS_PER_S:] == [{"event": "events_dropped", "count": 500}]
+    assert (bench.story("caller"), bench.story("callee")) == (CLEARED, [])

@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from agent.decide.examination import Look
 from agent.decide.policy import Policy
+from agent.decide.stopping import StepScores
 from agent.decide.tables import log_odds
 from agent.errors import InputError
 from agent.media.audio import Channel
@@ -22,7 +22,7 @@ def results(count, seed, swapped=False):
     for codec, apart in APART.items():
         for spoof in (False, True) * count:
             scores = {"good": rng.normal(apart * (spoof - 0.5)), "noise": rng.normal()}
-            looks = [Look(step, scores, Channel(codec, 64000)) for step in range(16)]
+            looks = [StepScores(step, scores, Channel(codec, 64000)) for step in range(16)]
             made.append(Result(Trial((Clip(Path(), spoof != swapped, "", "-", "-"),), None), looks, []))
     return made
 

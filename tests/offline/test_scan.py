@@ -11,7 +11,7 @@ import soundfile
 
 from agent import cli
 from agent.cli import scan as command
-from agent.ingest.survey import survey
+from agent.ingest.recordings.survey import survey
 from agent.leg import LegInfo
 from agent.media.audio import Audio, Channel
 from agent.offline import backlog
@@ -142,8 +142,6 @@ def test_progress_adds_up_to_the_files_sizes(engine, tmp_path):
 
 class Waiting:
     """An engine whose legs wait in `feed`."""
-
-    resting_s = 0
 
     def __init__(self, wait):
         self.wait = wait
