@@ -1,18 +1,18 @@
-"""Sets channel variables through FreeSWITCH's event socket."""
+"""FreeSWITCH, through its event socket."""
 
+import json
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
-from agent.actions.pbx import CHANNEL_ID, Conversation, Pbx, PbxSettings, variables
+from agent.actions.control import CHANNEL_ID, Channel, Control
+from agent.actions.conversation import Conversation
+from agent.actions.pbx import Pbx
+from agent.actions.settings import FreeSwitchSettings
 from agent.events.destination import Refused
 
-
-@dataclass(frozen=True, kw_only=True)
-class FreeSwitchSettings(PbxSettings):
-    """The [freeswitch] table."""
-
-    address: str = "127.0.0.1:8021"
+TONE = "tone_stream://%(200,0,700,900)"
+NUMBER = re.compile(r"[\w+*#.-]{1,40}", re.ASCII)
 
 
 class FreeSwitch(Pbx):
@@ -24,21 +24,69 @@ class FreeSwitch(Pbx):
 
     def wants(self, event: Mapping[str, Any]) -> bool:
         """By any other source the id is not FreeSWITCH's, and a caller could name someone else's channel."""
-        by_pbx = super().wants(event) and event.get("source") == "websocket"
-        return by_pbx and bool(CHANNEL_ID.fullmatch(event["call_id"]))
+        return super().wants(event) and event.get("source") == "websocket"
 
-    def _log_in(self, conversation: Conversation) -> None:
+    def _log_in(self, conversation: Conversation) -> Control:
+        return EventSocket(conversation, self._password)
+
+
+class EventSocket(Control):
+    def __init__(self, conversation: Conversation, password: str) -> None:
+        self._conversation = conversation
         if (greeting := conversation.block()).get("Content-Type") != "auth/request":
-            raise Refused(f"connecting: {greeting.get('body')!r}")
-        _command(conversation, "auth", self._password)
+            raise Refused(f"connecting: {conversation.body(greeting)!r}")
+        conversation.say(f"auth {password}")
+        if not (reply := conversation.block().get("Reply-Text", "")).startswith("+OK"):
+            raise Refused(f"auth: {reply!r}")
 
-    def _set(self, conversation: Conversation, event: Mapping[str, Any]) -> None:
-        assignments = ";".join(f"{name}={value}" for name, value in variables(event).items())
-        _command(conversation, "api uuid_setvar_multi", f"{event['call_id']} {assignments}")
+    def ping(self) -> None:
+        self._api("version", "short")
 
+    def channels_of(self, event: Mapping[str, Any]) -> list[str]:
+        return [event["call_id"]]
 
-def _command(conversation: Conversation, command: str, arguments: str) -> None:
-    conversation.say(f"{command} {arguments}")
-    answer = conversation.block()
-    if not (text := answer.get("body") or answer.get("Reply-Text", "")).startswith(("+OK", "-ERR No such")):
-        raise Refused(f"{command}: {text!r}")
+    def channel(self, id: str) -> Channel | None:
+        if not CHANNEL_ID.fullmatch(id):
+            return None
+        if (dump := self._api("uuid_dump", id, "json")).startswith("-ERR No such channel"):
+            return None
+        try:
+            fields = json.loads(dump, strict=False).items()
+        except (ValueError, AttributeError, RecursionError):
+            raise Refused(f"uuid_dump: {dump[:100]!r}") from None
+        variables = {
+            name.removeprefix("variable_"): str(value)
+            for name, value in fields
+            if name.startswith("variable_")
+        }
+        peers = (variables["bridge_to"],) if "bridge_to" in variables else ()
+        return Channel(id, variables, peers, variables.get("other_loopback_leg_uuid"))
+
+    def set(self, channel: Channel, variables: Mapping[str, str]) -> None:
+        assignments = ";".join(f"{name}={value}" for name, value in variables.items())
+        self._change("uuid_setvar_multi", channel, assignments)
+
+    def display(self, phone: Channel, text: str) -> None:
+        """Asked for each time: FreeSWITCH skips a repeat, but silently drops a change made during another."""
+        number = phone.variables.get("last_sent_callee_id_number", "")
+        self._change("uuid_display", phone, f"{text}|{number if NUMBER.fullmatch(number) else 'anonymous'}")
+
+    def beep(self, phone: Channel) -> None:
+        """`mux` mixes the tone into what the phone is sent, and leaves its microphone alone."""
+        if any(name.lower() == "displace_hangup_on_error" for name in phone.variables):
+            raise Refused("no tone was played, as DISPLACE_HANGUP_ON_ERROR could let a failure end the call")
+        self._change("uuid_displace", phone, f"start {TONE} 0 mux")
+
+    def _change(self, command: str, channel: Channel, arguments: str) -> None:
+        answer = self._api(command, channel.id, arguments)
+        if not answer.startswith("+OK") and self._api("uuid_exists", channel.id) != "false":
+            raise Refused(f"{command}: {answer[:100]!r}")
+
+    def _api(self, command: str, *arguments: str) -> str:
+        self._conversation.say(" ".join(["api", command, *arguments]))
+        answer = self._conversation.block()
+        if answer.get("Content-Type") == "command/reply":
+            raise Refused(f"{command}: {answer.get('Reply-Text')!r}")
+        if answer.get("Content-Type") != "api/response":
+            raise ConnectionError("the PBX closed the connection")
+        return self._conversation.body(answer)

@@ -1,95 +1,98 @@
-"""What Asterisk's AMI and FreeSWITCH's event socket share: blocks of headers, and the variables to set."""
+"""A PBX as a destination: one connection, over which verdicts are set and phones are warned."""
 
 import json
-import re
 import socket
+import time
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from io import BufferedRWPair
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from typing import Any
 
+from agent.actions.control import CALLEE_VERDICT, VERDICT, Channel, Control
+from agent.actions.conversation import Conversation
+from agent.actions.settings import PbxSettings, plain
+from agent.actions.warning import Warnings
 from agent.addresses import Address
 from agent.events.destination import TIMEOUT_S, Destination, Record
+from agent.events.severity import is_alert
 
-LINE_BYTES = 8192
-BLOCK_LINES = 1000
-CHANNEL_ID = re.compile(r"\w[\w.@:-]*", re.ASCII)
-"""Only such an id is written into a command."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class PbxSettings:
-    address: str
-    password: str = field(repr=False)
-
-    def __post_init__(self) -> None:
-        try:
-            Address.parse(self.address)
-        except ValueError:
-            raise ValueError(f"address must be an IP address and a port, not {self.address!r}") from None
-        for key, text in vars(self).items():
-            if not text.isprintable():
-                raise ValueError(f"{key} must not hold control characters")
+FOLLOW_EVERY_S = 0.25
+PING_EVERY_S = 15.0
 
 
-class Conversation:
-    def __init__(self, stream: BufferedRWPair) -> None:
-        self._stream = stream
-
-    def say(self, *lines: str) -> None:
-        self._stream.write("\r\n".join([*lines, "", ""]).encode())
-        self._stream.flush()
-
-    def block(self) -> dict[str, str]:
-        """The next headers, with any `body`. Of a repeated header, the last counts."""
-        headers: dict[str, str] = {}
-        for _ in range(BLOCK_LINES):
-            if not (line := self._stream.readline(LINE_BYTES)):
-                raise ConnectionError("the PBX closed the connection")
-            if line.strip():
-                key, _, value = line.decode(errors="replace").partition(":")
-                headers[key] = value.strip()
-            elif headers:
-                if (length := headers.get("Content-Length", "")).isdecimal() and len(length) < 6:
-                    headers["body"] = self._stream.read(int(length)).decode(errors="replace").strip()
-                return headers
-        raise ConnectionError("the answer is not that of a PBX")
-
-
-def variables(event: Mapping[str, Any]) -> dict[str, str]:
-    """The verdict comes last, so a dialplan that sees it sees the rest. Each party has its own."""
-    prefix = "RINGTRUE_CALLEE" if event.get("direction") == "callee" else "RINGTRUE"
+def variables(event: Mapping[str, Any], channel: Channel) -> dict[str, str]:
+    """What an event changes. The verdict comes last, so a dialplan that sees it sees the rest."""
+    verdict = CALLEE_VERDICT if event.get("direction") == "callee" else VERDICT
+    prefix = verdict.removesuffix("_VERDICT")
+    if event["event"] == "impersonation":
+        return {f"{prefix}_IMPERSONATION": plain(event["sounds_like"]) or "unknown"}
+    if channel.variables.get(verdict) == "spoof":  # Final for the call, whatever its other legs say.
+        return {}
     p_spoof = "" if event["p_spoof"] is None else f"{event['p_spoof']:.5f}"
-    return {f"{prefix}_P_SPOOF": p_spoof, f"{prefix}_VERDICT": event.get("verdict", "deferred")}
+    return {f"{prefix}_P_SPOOF": p_spoof, verdict: event.get("verdict", "deferred")}
 
 
 class Pbx(Destination):
-    """Logs in for each answer, so there is no connection to go stale."""
-
     patience_s = 60.0
 
     def __init__(self, settings: PbxSettings) -> None:
         self._address = Address.parse(settings.address)
+        self._warnings = Warnings(settings)
+        self._connection = ExitStack()
+        self._control: Control | None = None
+        self._checked_at = 0.0
 
     def wants(self, event: Mapping[str, Any]) -> bool:
-        return event["event"] in ("commit", "defer")
+        return event["event"] in ("commit", "defer", "impersonation")
 
     def send(self, record: Record) -> None:
-        with self.session() as conversation:
-            self._set(conversation, json.loads(record.line))
+        event = json.loads(record.line)
+        self._connected(lambda control: self._apply(control, event))
 
-    @contextmanager
-    def session(self) -> Iterator[Conversation]:
-        with socket.create_connection(self._address, TIMEOUT_S) as peer, peer.makefile("rwb") as stream:
-            conversation = Conversation(stream)
-            self._log_in(conversation)
-            yield conversation
+    def check(self) -> None:
+        """Keep the connection up, follow the suspect calls, and raise what the PBX refused meanwhile."""
+        interval_s = FOLLOW_EVERY_S if self._warnings else PING_EVERY_S
+        if not self._control or time.monotonic() - self._checked_at >= interval_s:
+            self._connected(self._warnings.follow if self._warnings else lambda control: control.ping())
+            self._checked_at = time.monotonic()
+        if refusal := self._warnings.refusal:
+            self._warnings.refusal = None
+            raise refusal
+
+    def try_out(self, record: Record) -> str:
+        self.check()
+        self.finish()
+        return "logged in"
+
+    def finish(self) -> None:
+        self._control = None
+        with suppress(OSError):  # Closing flushes, which fails if the PBX has gone.
+            self._connection.close()
+
+    def _apply(self, control: Control, event: Mapping[str, Any]) -> None:
+        for place, id in enumerate(control.channels_of(event)):
+            if channel := control.channel(id):
+                if changes := variables(event, channel):
+                    control.set(channel, changes)
+                if place == 0 and is_alert(event):
+                    self._warnings.add(control, channel, event)
+
+    def _connected(self, work: Callable[[Control], None]) -> None:
+        """If the PBX has closed the connection since its last use, the work is done at once on a new one."""
+        try:
+            if self._control:
+                with suppress(ConnectionError):
+                    return work(self._control)
+            work(self._connect())
+        except OSError:
+            self.finish()
+            raise
+
+    def _connect(self) -> Control:
+        self.finish()
+        peer = self._connection.enter_context(socket.create_connection(self._address, TIMEOUT_S))
+        self._control = self._log_in(Conversation(self._connection.enter_context(peer.makefile("rwb"))))
+        return self._control
 
     @abstractmethod
-    def _log_in(self, conversation: Conversation) -> None: ...
-
-    @abstractmethod
-    def _set(self, conversation: Conversation, event: Mapping[str, Any]) -> None:
-        """A call that has ended, or that this PBX never had, is no failure."""
+    def _log_in(self, conversation: Conversation) -> Control: ...
