@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent.errors import InputError
-from agent.events.destination import Destination, Record
+from agent.events.destination import Destination, Record, Refused
 from agent.events.record import moment_of
 from agent.events.severity import is_alert
 
@@ -66,11 +66,11 @@ class Notifier(Destination):
         return f"a test message was sent by {self._service_name}"
 
     def _notify(self, title: str, body: str) -> None:
-        """Apprise does not tell a refusal from an outage, so every failure is tried again."""
+        """Apprise does not tell a refusal from an outage, but an alert is kept and tried again after either."""
         with self._apprise.notify(body, title, "warning", "text", timeout=TIMEOUT_S) as result:
             if not result:
                 causes = " ".join(dict.fromkeys(entry.message for entry in result.logs()))
-                raise ConnectionError(f"{self._service_name}: {causes or 'the message was not taken'}")
+                raise Refused(f"{self._service_name}: {causes or 'the message was not taken'}")
 
 
 def message(alert: Mapping[str, Any]) -> tuple[str, str]:

@@ -12,7 +12,7 @@ import pytest
 from agent.actions.notify import IMPERSONATIONS, MOST_URLS, NotifySettings, message, notifiers
 from agent.demo.ports import free_port
 from agent.errors import InputError
-from agent.events.destination import Record
+from agent.events.destination import Record, Refused
 
 pytest.importorskip("apprise", reason="needs the notify extra")
 
@@ -91,9 +91,9 @@ def test_an_alert_is_mailed_as_plain_text():
     assert mails[0].get_content().splitlines() == BODY.splitlines()
 
 
-def test_a_failure_is_for_another_try_and_does_not_give_the_token_away(chat, caplog):
+def test_a_failure_names_its_cause_and_does_not_give_the_token_away(chat, caplog):
     chat.status = 503
-    with pytest.raises(OSError, match=r"Mattermost.*503") as failure:
+    with pytest.raises(Refused, match=r"Mattermost.*503") as failure:
         notifier(chat.url).send(Record.of(ALERT))
     assert "s3cr3t" not in str(failure.value) + caplog.text
 

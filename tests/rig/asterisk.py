@@ -63,7 +63,7 @@ class RealAsterisk:
             re.sub(r":909[23]", f":{port}", block) for block in recipe("pbx/asterisk.md", tap)
         )
         (contexts,) = recipe("pbx/asterisk.md", "Sending the trunk's calls through the recipe")
-        phone_settings = "context = from-pstn\n" + recipe("actions.md", "Asterisk")[1]
+        phone_settings = "context = from-pstn\n" + recipe("actions.md", "On Asterisk")[0]
         trunk_settings = f"{contexts}\nsend_pai = yes\ntrust_id_inbound = yes\ndirect_media = no"
         endpoints = [
             ENDPOINT.format(name="trunk", port=trunk, settings=trunk_settings),
