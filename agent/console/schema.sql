@@ -29,9 +29,9 @@ CREATE TABLE legs (
 );
 -- A search reads one or two of these four. They hold every column that it filters on.
 CREATE INDEX by_time ON legs (started, lead, verdict);
-CREATE INDEX by_caller ON legs (caller_key, started, lead, verdict, impersonation, alert, person, mark);
-CREATE INDEX by_callee ON legs (callee_key, started, lead, verdict, impersonation, alert, person, mark);
-CREATE INDEX notable ON legs (started, lead, verdict, impersonation, alert, person, mark)
+CREATE INDEX by_caller ON legs (caller_key, started, lead, verdict);
+CREATE INDEX by_callee ON legs (callee_key, started, lead, verdict);
+CREATE INDEX notable ON legs (started, verdict, impersonation, alert, person, mark, caller_key, callee_key)
     WHERE alert OR person != '' OR mark != '';
 CREATE INDEX by_call ON legs (call_id, started);
 CREATE INDEX waiting ON legs (suspicion, started, alert, mark) WHERE alert AND mark = '';

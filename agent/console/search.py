@@ -1,5 +1,6 @@
 """Lists of legs: those that wait for a reviewer, and those that a search finds."""
 
+import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -126,9 +127,16 @@ def find(
 
     if not search.number:
         return list(select("notable" if notable else "by_time"))
+    typed = numbers.key(search.number)
+    keys = {party: list(keys_like(database, party, typed)) for party in ("caller", "callee")}
+    if notable:
+        values |= {party: json.dumps(own) for party, own in keys.items()}
+        either = " OR ".join(f"{party}_key IN (SELECT value FROM json_each(:{party}))" for party in keys)
+        return list(select("notable", f"({either})"))
     found: set[Position] = set()
-    for party in ("caller", "callee"):
-        for values["key"] in keys_like(database, party, numbers.key(search.number)):
+    for party, own in keys.items():
+        for key in own:
+            values["key"] = key
             found.update(select(f"by_{party}", f"{party}_key = :key"))
     return sorted(found, reverse=True)[:limit]
 

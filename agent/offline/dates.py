@@ -9,7 +9,7 @@ _WRITTEN = re.compile(
     r"(?<!\d)(?P<year>20\d\d)(?P<dash>[-_.]?)(?P<month>\d\d)(?P=dash)(?P<day>\d\d)(?:[-_.T ]| at )?"
     r"(?P<hour>\d\d)(?P<colon>[-_.:]?)(?P<minute>\d\d)(?P=colon)(?P<second>\d\d)(?:\.\d+)?(?P<utc>Z)?(?!\d)"
 )
-"""Such as FreePBX's 20270102-091504 and FreeSWITCH's 2027-01-02-09-15-04. Only the year first is unambiguous."""
+"""Such as 20270102-091504 or 2027-01-02-09-15-04. Only a date with the year first is unambiguous."""
 _UNIQUE_ID = re.compile(r"(?<![\d+])([12]\d{9})\.\d+(?!\d)")
 """Asterisk's begins with the seconds since 1970."""
 _DAY = re.compile(r"(?<!\d)(20\d\d)([-_./])(\d\d)\2(\d\d)(?!\d)")
@@ -20,8 +20,8 @@ CLOCK_SLACK_S = 86400
 def date_of(path: Path, seconds: float) -> datetime:
     """The start of a recording this long, from its name, or else from when it was last written.
 
-    The name comes first because copying an archive often resets its files' times. A name in local time is taken
-    to be in this machine's zone.
+    The name comes first because copying an archive often resets its files' times. A name in local time is
+    taken to be in this machine's zone.
     """
     written = datetime.fromtimestamp(max(path.stat().st_mtime - seconds, 86400 * 366)).astimezone()
     for found in _WRITTEN.finditer(path.name):

@@ -115,7 +115,7 @@ def pages(database: Database) -> dict[str, str]:
         "Search: person": "/calls?person=Finance+director",
         "Search: an old day and a verdict": f"/calls?from={long_ago}&to={long_ago}&verdict=deferred",
         "Search: a mark that none has": "/calls?mark=harmless",
-        "A call with linked voices": "/calls/1",
+        "A call with linked voices": "/calls/51",
         "Trends, 365 days": "/trends?days=365",
         "Threshold, 365 days": "/threshold?days=365",
     }
@@ -167,6 +167,7 @@ def measure(folder: Path, total: int) -> Sheet:
             assert server.stdout and server.stdout.readline()
             token = re.findall(r'name="csrf_token" value="(.*?)"', client.get("/login").text)[0]
             client.post("/login", data={"csrf_token": token, "name": "benchmark", "password": PASSWORD})
+            assert "This voice also called" in client.get(paths["A call with linked voices"]).text
             requests = {name: partial(client.get, path) for name, path in paths.items()}
             rows = [
                 [name, *timed(each, server.pid)]
@@ -175,7 +176,8 @@ def measure(folder: Path, total: int) -> Sheet:
             peak_kb = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[0]
         finally:
             server.terminate()
-    note = f"The file has {settings.database.stat().st_size / 1e6:,.0f} MB. The console took {int(peak_kb) // 1000} MB."
+    size = settings.database.stat().st_size
+    note = f"The file has {size / 1e6:,.0f} MB. The console took {int(peak_kb) // 1000} MB of memory."
     return Sheet(
         f"{stored:,} legs", ["Request", "Median, ms", "Slowest, ms", "Console's CPU, ms"], rows, note
     )
