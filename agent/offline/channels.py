@@ -4,9 +4,9 @@
     route = Route.parse("amr-nb:12200+pcmu/loss10-burst")  # or random_route(rng)
     audio = route.transmit(samples, rng)  # 16 kHz in. Out: 8 kHz, Channel("PCMU", 64000.0, about 0.1)
 
-A route is hops joined by `+`, and a hop is `CODEC[:BITRATE][/lossPERCENT[-burst]]`, with a codec from CODECS.
-The audio's channel tells of the last hop alone, as the daemon's would: earlier loss is heard, not counted.
-`clean` is the audio untouched, and `pcm8` is 16-bit PCM at 8 kHz.
+A route is hops joined by `+`, and a hop is `CODEC[:BITRATE][/lossPERCENT[-burst]]`, with a codec from CODECS
+or FILE_CODECS. The audio's channel tells of the last hop alone, as the daemon's would: earlier loss is heard,
+not counted. `clean` is the audio untouched, and `pcm8` is 16-bit PCM at 8 kHz.
 """
 
 import re
@@ -22,6 +22,7 @@ from agent.media.audio import RATE, Audio, Channel, Samples
 from agent.media.codecs import amr, evs, g711, g722, g729, gsm, l16, open_decoder, opus, speex
 from agent.media.codecs.base import PACKETS_PER_S, Pcm, to_pcm, to_samples
 from agent.media.formats import Format
+from agent.offline.filecodecs import FILE_CODECS
 
 MEAN_BURST_PACKETS = 3
 MOST_LOSS_PERCENT = 50
@@ -81,9 +82,13 @@ class Hop:
     bursty: bool = False
 
     def __post_init__(self) -> None:
-        if self.codec not in CODECS:
-            raise InputError(f"unknown codec {self.codec!r}: choose from {', '.join(CODECS)}")
-        choices = CODECS[self.codec].choices_bps or [CODECS[self.codec].usual_bps]
+        if not (codec := CODECS.get(self.codec) or FILE_CODECS.get(self.codec)):
+            raise InputError(
+                f"unknown codec {self.codec!r}: choose from {', '.join([*CODECS, *FILE_CODECS])}"
+            )
+        if self.loss_percent and self.codec in FILE_CODECS:
+            raise InputError(f"{self.codec} is a format of recordings, which lose no packets")
+        choices = codec.choices_bps or [codec.usual_bps]
         if self.bitrate_bps is not None and self.bitrate_bps not in choices:
             listed = (
                 f"{choices[0]} to {choices[-1]}"
@@ -108,6 +113,8 @@ class Hop:
         return self.codec + bitrate + loss
 
     def transmit(self, samples: Samples, rate: int, rng: np.random.Generator) -> Audio:
+        if stored := FILE_CODECS.get(self.codec):
+            return stored.through(samples, rate, self.bitrate_bps or stored.usual_bps)
         codec = CODECS[self.codec]
         if self.codec == "clean" and rate <= RATE and not self.loss_percent:
             return Audio(samples, rate, Channel(codec.form.name, float(codec.usual_bps)))
