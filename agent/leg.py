@@ -62,7 +62,7 @@ class Leg:
     ) -> None:
         self._info, self._bundle, self._prompts = info, bundle, prompts
         self._codec = info.codec
-        self._judge = Judge(bundle, tables, policy, speakers, info.details, info.pair is not None, self._emit)
+        self._judge = Judge(bundle, tables, policy, speakers, info.details, self._emit)
         self._ticks = Ticks(self._block_s())
         self._finder: SpeechFinder | None = None
         self._events: list[Event] = []

@@ -80,8 +80,8 @@ def speakers(reference=(), baselines=(), **enrolled):
     return Speakers(Gallery(dict(reference), "m"), Gallery(enrolled, "m"), baselines=dict(baselines))
 
 
-def leg(fitted=None, known=None, bundle=None, details=(), pair=None, **policy):
-    info = LegInfo("1", "call", "PCMU", dict(details), pair)
+def leg(fitted=None, known=None, bundle=None, details=(), **policy):
+    info = LegInfo("1", "call", "PCMU", dict(details))
     return Leg(info, bundle or Scripted(), fitted or tables(), Policy(**policy), known)
 
 

@@ -57,11 +57,9 @@ class Judge:
         policy: Policy,
         speakers: Speakers | None,
         details: Mapping[str, str],
-        paired: bool,
         emit: Callable[[str, dict[str, Any]], None],
     ) -> None:
         self._bundle, self._tables, self._policy, self._emit = bundle, tables, policy, emit
-        self._paired = paired
         self._clear_at, self._accuse_at = policy.log_odds_thresholds(tables)
         self._first: FirstWindow | None = FirstWindow(bundle, tables, policy)
         self._segmenter, self._faint_segmenter = Segmenter(), Segmenter()
@@ -203,7 +201,7 @@ class Judge:
             voice.accusation = voice.accusation or evidence
             return
         like_echo = self.levels.level_db < LIKE_ECHO_DB and self._monitor.evidence.seconds < LIKE_ECHO_S
-        if like_echo and not (self._paired or final):
+        if like_echo and not final:
             if not self._held:
                 self._held, self._voice = (evidence, voice), voice
                 self._defer("faint", self._decision(evidence, voice))

@@ -24,7 +24,7 @@ class Monitoring:
     """and by this much more if the voice had been heard for a while before the run."""
     doubt: float = 1.5
     """A run that reaches this, less its allowance for brevity, keeps the leg from ending `bonafide`."""
-    same_voice: float = 0.35
+    same_voice: float = 0.27
     """The similarity at which a segment is taken for a voice that the leg already has."""
     baseline_rise: float = 3.5
     baseline_floor: float = 0.0

@@ -2,14 +2,23 @@
 
 import base64
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from agent import stored
 from agent.media.audio import Audio, Samples
-from agent.media.patches import BANDS, HOP_S, PATCH_FRAMES, band_powers, distinctive, patches, shapes
+from agent.media.patches import (
+    BANDS,
+    HOP_S,
+    PATCH_FRAMES,
+    band_powers,
+    distinctive,
+    patches,
+    shapes,
+    unexplained,
+)
 from agent.media.ticks import TICK_S, Ticks
 
 FORMAT = 1
@@ -21,12 +30,15 @@ FOUND = 0.9
 """The correlation at which half a second of audio is taken for part of a prompt."""
 FOLLOWED = 0.75
 """The correlation at which it is taken for the continuation of a prompt that was found."""
+MOST_UNEXPLAINED = 0.18
+"""With more of its energy from elsewhere, the audio is somebody speaking over the prompt, and is kept."""
 LOST_AFTER_TICKS = 15
 LEAD_TICKS = PATCH_TICKS + 2
 """A match also covers this many ticks up to its end, since a prompt is found a moment after it begins."""
-SKETCH = 48
-CANDIDATES = 6
-"""Patches are looked up by a short sketch, and only the nearest few are compared in full."""
+SKETCH = 32
+INDEX_STEP = 2
+CANDIDATES = 3
+"""Every second patch is indexed by a short sketch, and only the nearest few are compared in full."""
 STEPS_PER_DECADE = 20
 """Powers are stored as bytes, in steps of half a decibel below full scale."""
 
@@ -71,25 +83,33 @@ class Prompts:
         gap = np.zeros((PATCH_FRAMES, BANDS), np.float32)
         parts = [gap, *(part for powers in prompts.values() for part in (powers, gap))]
         self._patches = patches(np.concatenate(parts))
-        sample = shapes(self._patches[:: len(self._patches) // 2000 + 1])
+        indexed = self._patches[::INDEX_STEP]
+        sample = shapes(indexed[:: len(indexed) // 1000 + 1])
         self._axes = np.linalg.eigh(sample.T @ sample)[1][:, -SKETCH:].copy()
-        chunks = np.array_split(self._patches, len(self._patches) // 2000 + 1)
+        chunks = np.array_split(indexed, len(indexed) // 1000 + 1)
         self._sketches = np.concatenate([self._sketch(shapes(chunk)) for chunk in chunks]).T.copy()
 
-    def candidates(self, heard: Samples) -> np.typing.NDArray[np.intp]:
-        """For each of these shapes, the positions of some patches that are much like it."""
-        likeness = self._sketch(heard) @ self._sketches
-        found = []
-        for _ in range(CANDIDATES):
-            found.append(likeness.argmax(axis=1))
-            likeness[np.arange(len(heard)), found[-1]] = -1
-        return np.transpose(found)
+    def candidates(self, heard: Samples) -> list[list[int]]:
+        """For each of these shapes, the positions that it may match. There are seldom any."""
+        found: list[list[int]] = []
+        for likeness in self._sketch(heard) @ self._sketches:
+            found.append([])
+            for _ in range(CANDIDATES):
+                if likeness[best := int(likeness.argmax())] < FOUND:
+                    break
+                found[-1] += range(max(best * INDEX_STEP - 1, 0), best * INDEX_STEP + 2)
+                likeness[best] = -1
+        return found
 
-    def nearest(self, heard: Samples, positions: np.typing.NDArray[np.intp]) -> tuple[int, float]:
-        """Which of these positions is most like one shape, and the correlation there."""
-        positions = np.minimum(positions, len(self._patches) - 1)
-        likeness = shapes(self._patches[positions]) @ heard
-        return int(positions[likeness.argmax()]), float(likeness.max())
+    def match(self, patch: Samples, shape: Samples, positions: Sequence[int], least: float) -> int | None:
+        """The one of these positions that the patch is a copy of, if its correlation is at least so high."""
+        if not positions:
+            return None
+        sources = self._patches[np.minimum(positions, len(self._patches) - 1)]
+        likeness = shapes(sources) @ shape
+        best = int(likeness.argmax())
+        copied = likeness[best] >= least and unexplained(patch, sources[best]) <= MOST_UNEXPLAINED
+        return positions[best] if copied else None
 
     def spans(self, powers: Samples) -> list[tuple[float, float]]:
         """The start and end, in seconds, of each part of another fingerprint that is one of the prompts."""
@@ -165,20 +185,20 @@ class _Search:
         powers = np.concatenate([self._before, powers])
         self._before = powers[TICK_FRAMES - PATCH_FRAMES :]
         recent = patches(powers)[::TICK_FRAMES]
+        heard, searchable = shapes(recent), np.flatnonzero(distinctive(recent))
+        candidates = dict(zip(searchable.tolist(), self._prompts.candidates(heard[searchable]), strict=True))
         matches = []
-        for heard, searchable in zip(shapes(recent), distinctive(recent).tolist(), strict=True):
+        for index, (patch, shape) in enumerate(zip(recent, heard, strict=True)):
             self._position += TICK_FRAMES
-            matched = self._missed < LOST_AFTER_TICKS and self._matches(
-                heard, self._position + np.arange(-2, 3), FOLLOWED
+            following = (
+                range(self._position - 2, self._position + 3) if self._missed < LOST_AFTER_TICKS else ()
             )
-            if searchable and not matched:
-                matched = self._matches(heard, self._prompts.candidates(heard[None])[0], FOUND)
-            self._missed = 0 if matched else self._missed + 1
-            matches.append(matched)
+            position = self._prompts.match(patch, shape, following, FOLLOWED)
+            if position is None:
+                position = self._prompts.match(patch, shape, candidates.get(index, ()), FOUND)
+            if position is None:
+                self._missed += 1
+            else:
+                self._position, self._missed = position, 0
+            matches.append(position is not None)
         return matches
-
-    def _matches(self, heard: Samples, positions: np.typing.NDArray[np.intp], least: float) -> bool:
-        position, likeness = self._prompts.nearest(heard, positions)
-        if likeness >= least:
-            self._position = position
-        return likeness >= least

@@ -25,6 +25,8 @@ SPREAD_S = 0.25
 HANGOVER_S = 0.25
 """The soft ends of the leg's own words are kept for this long."""
 SEARCH_EVERY_S = 0.45
+BACKOFF = (1.25, 4.0)
+"""Each search that finds nothing lengthens the wait by the first factor, up to the second in all."""
 SILENT = 1e-7
 NOISE_RISE = 1.02
 """The estimate of the line's noise follows a fall at once, and a rise by this factor in each tick."""
@@ -59,7 +61,13 @@ class History:
         return tick
 
     def loudest(self, start_s: float, end_s: float) -> float:
-        return max((tick.power for tick in self._ticks if start_s <= tick.start_s <= end_s), default=0.0)
+        loudest = 0.0
+        for tick in reversed(self._ticks):
+            if tick.start_s < start_s:
+                break
+            if tick.power > loudest and tick.start_s <= end_s:
+                loudest = tick.power
+        return loudest
 
     def powers(self, end_s: float, frames: int) -> Samples:
         """The band powers of so many frames up to that time. Gaps are silent."""
@@ -79,7 +87,7 @@ class EchoDetector:
     def __init__(self, near: History, far: History) -> None:
         self._near, self._far = near, far
         self.gain = 0.0
-        self._delay_s = 0.0
+        self._delay_s, self._wait_s = 0.0, SEARCH_EVERY_S
         self._searched_s = self._own_s = -math.inf
 
     def may_be_echo(self, tick: Tick) -> bool:
@@ -91,13 +99,13 @@ class EchoDetector:
 
     def learn(self, tick: Tick, *, eagerly: bool) -> None:
         """Look for the source of a tick that is not yet explained, in the other direction's audio."""
-        due = eagerly or abs(tick.start_s - self._searched_s) >= SEARCH_EVERY_S
+        due = eagerly or abs(tick.start_s - self._searched_s) >= self._wait_s
         if not due or not self.may_be_echo(tick) or self._explained(tick):
             return
         self._searched_s, end_s = tick.start_s, tick.start_s + tick.audio.seconds
         heard = patches(self._near.powers(end_s, PATCH_FRAMES))
         if not distinctive(heard)[0]:
-            self._searched_s -= SEARCH_EVERY_S - 1.5 * TICK_S
+            self._searched_s -= self._wait_s - 1.5 * TICK_S
             return
         delays = round((LATEST_S - EARLIEST_S) / HOP_S)
         sources = patches(self._far.powers(end_s - EARLIEST_S, PATCH_FRAMES + delays))
@@ -105,6 +113,9 @@ class EchoDetector:
         best = int(likeness.argmax())
         if likeness[best] >= ALIKE and (gain := float(heard.sum() / sources[best].sum())) < MOST_GAIN:
             self.gain, self._delay_s = gain, LATEST_S - best * HOP_S
+            self._wait_s = SEARCH_EVERY_S
+        elif not eagerly:
+            self._wait_s = min(self._wait_s * BACKOFF[0], SEARCH_EVERY_S * BACKOFF[1])
 
     def is_echo(self, tick: Tick) -> bool:
         """To be asked once of each tick, in order."""

@@ -50,6 +50,12 @@ def shapes(powers: Samples) -> Samples:
     return np.asarray(flat / (np.linalg.norm(flat, axis=1, keepdims=True) + 1e-9), dtype=np.float32)
 
 
+def unexplained(heard: Samples, source: Samples) -> float:
+    """The share of one patch's energy that no filtering of the other could give, such as a second voice's."""
+    explained = np.sqrt(heard * source).sum(axis=1) ** 2 / (source.sum(axis=1) + 1e-20)
+    return float(1 - explained.sum() / (heard.sum() + 1e-20))
+
+
 def distinctive(powers: Samples) -> np.typing.NDArray[np.bool_]:
     """Whether sound fills enough of each patch. Any two beginnings or ends of a word look alike."""
     frames = powers.sum(axis=1)

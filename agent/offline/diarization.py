@@ -10,7 +10,7 @@ from agent.media.frontend import levelled
 PIECE_S = 1.5
 FEWEST_PIECES = 2
 """The second person must fill this many pieces, and a tenth of all."""
-APART = 0.3
+APART = 0.28
 """Two groups of pieces whose mean embeddings are less alike than this are two people."""
 
 

@@ -7,14 +7,12 @@ from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import BinaryIO
 
 from agent.engine import Engine
 from agent.errors import InputError
 from agent.ingest import recordings
 from agent.ingest.capture import files
-from agent.ingest.capture.calls import CallTracker
-from agent.ingest.capture.network import LINKS
+from agent.ingest.capture.reader import read_capture
 from agent.ingest.duplex import Duplex
 from agent.ingest.recordings.survey import Target
 from agent.leg import Event
@@ -23,9 +21,6 @@ from agent.offline.backlog import Backlog
 
 FILES_AHEAD = 256
 """How many files may wait behind a slow one, since their results come out in order."""
-FRAMES_PER_REPORT = 1000
-CUT_SHORT_DATAGRAMS = 25
-"""From this many on, the snap length has cost audio, and not just the end of some large datagram."""
 
 Progress = Callable[[int], object]
 """Told of each further number of bytes read."""
@@ -105,7 +100,7 @@ def _read(target: Target, backlog: Backlog, progress: Progress, channel: int | N
     try:
         with Path(target.path).open("rb") as file:
             if files.is_capture(file.peek(4)) or files.is_capture_name(Path(target.path).name):
-                _read_capture(target, file, backlog, reached)
+                read_capture(file, Duplex(backlog.open), target.path, reached)
             else:
                 _read_recording(target, backlog, reached, channel)
     except InputError as fault:
@@ -126,22 +121,3 @@ def _read_recording(
     with recordings.open_recording(Path(target.path)) as recording:
         for seconds in accumulate(playback.feed_channels(recording, target.path, backlog.open, channel)):
             reached(target.size * seconds / recording.seconds)
-
-
-def _read_capture(target: Target, file: BinaryIO, backlog: Backlog, reached: Callable[[float], None]) -> None:
-    tracker = CallTracker(
-        Duplex(backlog.open), target.path, {"source": "capture", "file": target.path}, target.path
-    )
-    links = set()
-    try:
-        for count, frame in enumerate(files.read_frames(file)):
-            tracker.feed(frame)
-            links.add(frame.link)
-            if count % FRAMES_PER_REPORT == 0:
-                reached(file.tell())
-    finally:
-        tracker.close()
-    if links and links.isdisjoint(LINKS):
-        raise InputError(f"link type {min(links)} is not supported: capture on Ethernet, or on `any`")
-    if (cut_short := tracker.dissector.cut_short) >= CUT_SHORT_DATAGRAMS:
-        raise InputError(f"{cut_short} packets were cut short by the snap length: capture with `-s 0`")

@@ -63,6 +63,11 @@ class Trial:
         """The whole of a call that has one channel."""
         return joined([_only(self.clip, part) for part in self.parts()])
 
+    def opening(self, seconds: float) -> Samples:
+        """The start of the clip at 16 kHz and line level, before any channel."""
+        audio = _only(self.clip, next(_parts(self.clip)))
+        return at_line_level([replace(audio, samples=audio.samples[: int(seconds * audio.rate)])])[0].samples
+
     def parts(self) -> Iterator[list[Audio]]:
         """The call's audio in long blocks, each with every channel."""
         if len(self.clips) > 1 or self.seconds:

@@ -104,9 +104,9 @@ def test_a_faint_synthetic_voice_casts_doubt_but_does_not_accuse_the_main_talker
     assert story(events) == [("defer", "faint")] * first + DOUBTED
 
 
-@pytest.mark.parametrize(("seconds", "pair", "at_s"), [(5, None, 5), (40, None, 20.5), (40, "call", 1.8)])
-def test_a_lone_faint_fake_is_accused_in_the_end(seconds, pair, at_s):
-    *_, commit, end = call(voice(8, seconds, db=-22), pair=pair)
+@pytest.mark.parametrize(("seconds", "at_s"), [(5, 5), (40, 20.5)])
+def test_a_lone_faint_fake_is_accused_in_the_end(seconds, at_s):
+    *_, commit, end = call(voice(8, seconds, db=-22))
     assert (commit["verdict"], end["verdict"]) == ("spoof", "spoof")
     assert commit["at_s"] == pytest.approx(at_s, abs=2)
 
