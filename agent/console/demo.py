@@ -18,10 +18,12 @@ from agent.console import legs, search
 from agent.console.database import Database
 from agent.console.intake import Arrival, Intake
 from agent.console.settings import DAY_S, ConsoleSettings
+from agent.decide import voiceprints
 from agent.decide.policy import Policy
 from agent.engine import Engine, ModelSettings
 from agent.events.record import stamp
-from agent.ingest.survey import survey
+from agent.ingest.recordings.survey import survey
+from agent.offline import enrollment
 from agent.offline.scan import scan
 
 USER = "demo"
@@ -84,8 +86,11 @@ def fill(database: Database, settings: ConsoleSettings, folder: Path) -> None:
 
 
 def _engines(folder: Path) -> tuple[Engine, Engine]:
-    plain = Engine(ModelSettings(enrollments=folder / "nobody.json"), Policy())
-    return plain, plain
+    """One for which nobody is enrolled, and one that protects a person with the synthetic clip's voice."""
+    plain = Engine(ModelSettings(enrollments=folder / "enrollments.json"), Policy(report_voiceprints=True))
+    speech = enrollment.speech_of(plain.bundle, _clip("synthetic"), None)
+    voiceprints.save(plain.models.enrollments, {PERSON: enrollment.voiceprint(plain.bundle, {PERSON: speech})})
+    return plain, plain.reloaded()
 
 
 def _judged(example: Example, path: Path, engine: Engine) -> list[dict[str, Any]]:

@@ -5,6 +5,8 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
+from agent.leg import Event
+
 _WRITTEN = re.compile(
     r"(?<!\d)(?P<year>20\d\d)(?P<dash>[-_.]?)(?P<month>\d\d)(?P=dash)(?P<day>\d\d)(?:[-_.T ]| at )?"
     r"(?P<hour>\d\d)(?P<colon>[-_.:]?)(?P<minute>\d\d)(?P=colon)(?P<second>\d\d)(?:\.\d+)?(?P<utc>Z)?(?!\d)"
@@ -15,6 +17,17 @@ _UNIQUE_ID = re.compile(r"(?<![\d+])([12]\d{9})\.\d+(?!\d)")
 _DAY = re.compile(r"(?<!\d)(20\d\d)([-_./])(\d\d)\2(\d\d)(?!\d)")
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
 CLOCK_SLACK_S = 86400
+
+
+def dated(path: str, events: list[Event]) -> list[Event]:
+    """The events of a recording's leg, each with `started`. A capture's legs have theirs from its packets."""
+    if events[-1].get("source") != "file":
+        return events
+    try:
+        started = date_of(Path(path), events[-1]["audio_s"])
+    except OSError:  # It has been moved since it was read.
+        return events
+    return [event | {"started": started.isoformat(timespec="seconds")} for event in events]
 
 
 def date_of(path: Path, seconds: float) -> datetime:

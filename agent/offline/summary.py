@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from agent.events.record import stamp
 from agent.offline.sheets import printable
 
 LEG_EVENTS = ("commit", "defer", "impersonation", "iss_flag", "leg_end")
@@ -118,6 +119,11 @@ class LegSummary:
             return event.event == "leg_end", event.at_s or 0, event.time, LEG_EVENTS.index(event.event)
 
         return cls(tuple(sorted(events, key=order)))
+
+    @classmethod
+    def of_fields(cls, events: Iterable[Mapping[str, Any]]) -> "LegSummary":
+        """From events as the pipeline gives them."""
+        return cls.of(LoggedEvent.of(stamp(event)) for event in events)
 
     @property
     def last(self) -> LoggedEvent:
