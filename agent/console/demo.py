@@ -89,7 +89,9 @@ def _engines(folder: Path) -> tuple[Engine, Engine]:
     """One for which nobody is enrolled, and one that protects a person with the synthetic clip's voice."""
     plain = Engine(ModelSettings(enrollments=folder / "enrollments.json"), Policy(report_voiceprints=True))
     speech = enrollment.speech_of(plain.bundle, _clip("synthetic"), None)
-    voiceprints.save(plain.models.enrollments, {PERSON: enrollment.voiceprint(plain.bundle, {PERSON: speech})})
+    voiceprints.save(
+        plain.models.enrollments, {PERSON: enrollment.voiceprint(plain.bundle, {PERSON: speech})}
+    )
     return plain, plain.reloaded()
 
 

@@ -55,7 +55,9 @@ class ScanReport:
     def add(self, result: Result) -> None:
         if result.events:
             leg = LegSummary.of_fields(result.events)
-            self._entries.append(_Entry(leg.alert, leg.suspicion, leg.last.leg, result.path, pickle.dumps(leg)))
+            self._entries.append(
+                _Entry(leg.alert, leg.suspicion, leg.last.leg, result.path, pickle.dumps(leg))
+            )
         if result.error or not result.events:
             self._errors[result.path] = result.error or "no calls found"
 
@@ -111,7 +113,9 @@ class ScanReport:
             yield "</tbody></table></section>"
         yield from (_story(number, entry) for number, entry in enumerate(alerts[:MOST_TOLD]))
         if self._errors:
-            yield document.table(Sheet("Files that could not be judged in full", ["File", "Why"], [*self._errors.items()]))
+            yield document.table(
+                Sheet("Files that could not be judged in full", ["File", "Why"], [*self._errors.items()])
+            )
         models = ", ".join(f"{name} {checksum}" for name, checksum in about["models"].items())
         yield f'<p class="remark"><small>Spoof threshold {about["spoof_threshold"]}. Models: {text(models)}.</small></p>'
 
@@ -123,7 +127,10 @@ class ScanReport:
             **{wording.VERDICTS[verdict]: verdicts[verdict] for verdict in ("deferred", "bonafide")},
             **({"Files with faults": len(self._errors)} if self._errors else {}),
         }
-        tiles = (f'<div class="card"><dt>{name}</dt><dd><strong>{n:,}</strong></dd></div>' for name, n in totals.items())
+        tiles = (
+            f'<div class="card"><dt>{name}</dt><dd><strong>{n:,}</strong></dd></div>'
+            for name, n in totals.items()
+        )
         return f'<dl class="tiles">{"".join(tiles)}</dl>'
 
     def _recurrence(self, recurrence: Recurrence) -> str:
@@ -142,7 +149,10 @@ class ScanReport:
         leg = entry.leg
         name, label, told = text(entry.path), document.label(leg), wording.headline(leg)
         if entry.name in self._explained:
-            label, told = '<span class="label doubt">Recurring audio</span>', "Only the recurring audio raised an alarm."
+            label, told = (
+                '<span class="label doubt">Recurring audio</span>',
+                "Only the recurring audio raised an alarm.",
+            )
         elif entry.alert and number < MOST_TOLD:
             name = f'<a href="#alert-{number + 1}">{name}</a>'
         return (
