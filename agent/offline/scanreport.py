@@ -2,6 +2,7 @@
 
 import pickle
 import shlex
+import time
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
@@ -61,7 +62,8 @@ class ScanReport:
         if result.error or not result.events:
             self._errors[result.path] = result.error or "no calls found"
 
-    def write(self, engine: Engine) -> None:
+    def write(self, engine: Engine) -> list[str]:
+        """Returns a remark on each recurring sound, for the terminal."""
         self._recurring = recurrences([entry.leg for entry in self._entries if entry.alert], engine)
         self._explained = {name: each for each in self._recurring for name in each.explains}
         self._entries.sort(key=lambda entry: (not self._stands(entry), -entry.suspicion))
@@ -71,6 +73,11 @@ class ScanReport:
         if self._html:
             with self._html.open("w", encoding="utf-8") as file:
                 file.writelines(document.document("Ringtrue scan", self._parts(engine)))
+        return [
+            f"the same audio raised alerts in {len(each.heard_in):,} files. "
+            f"If it is your own announcement, run: {self._command(each)}"
+            for each in self._recurring
+        ]
 
     def _stands(self, entry: _Entry) -> bool:
         return entry.alert and entry.name not in self._explained
@@ -97,7 +104,7 @@ class ScanReport:
         alerts = [entry for entry in self._entries if self._stands(entry)]
         about = engine.describe()
         yield (
-            f'<p class="quiet">Made on {_when(datetime.now().timestamp(), " at ")} by Ringtrue {version("ringtrue")}. '
+            f'<p class="quiet">Made on {_when(time.time(), " at ")} by Ringtrue {version("ringtrue")}. '
             "A leg is one side of a call, and its score says how synthetic it sounded. "
             "A verdict can be wrong, so listen to a call before you act on it.</p>"
         )
@@ -105,8 +112,8 @@ class ScanReport:
         yield from map(self._recurrence, self._recurring)
         if self._entries:
             yield (
-                '<section class="card"><h2>All legs, the most suspicious first</h2><table class="legs"><thead><tr>'
-                "<th>When</th><th>Call</th><th>What Ringtrue found</th><th>Over the call</th>"
+                '<section class="card"><h2>All legs, the most suspicious first</h2><table class="legs">'
+                "<thead><tr><th>When</th><th>Call</th><th>What Ringtrue found</th><th>Over the call</th>"
                 '<th class="number">Score</th></tr></thead><tbody>'
             )
             yield from (self._row(number, entry) for number, entry in enumerate(self._entries))
@@ -117,7 +124,8 @@ class ScanReport:
                 Sheet("Files that could not be judged in full", ["File", "Why"], [*self._errors.items()])
             )
         models = ", ".join(f"{name} {checksum}" for name, checksum in about["models"].items())
-        yield f'<p class="remark"><small>Spoof threshold {about["spoof_threshold"]}. Models: {text(models)}.</small></p>'
+        made_with = f"Spoof threshold: {about['spoof_threshold']}. Models: {models}."
+        yield f'<p class="remark"><small>{text(made_with)}</small></p>'
 
     def _totals(self, alerts: int) -> str:
         verdicts = Counter(entry.leg.verdict for entry in self._entries if not entry.alert)

@@ -46,7 +46,9 @@ def page(browser, console, tmp_path):
 
 def log_in(page):
     expect(page.get_by_label("Name")).to_be_focused()
-    page.keyboard.type(f"reviewer\t{PASSWORD}\n")
+    for text, key in (("reviewer", "Tab"), (PASSWORD, "Enter")):
+        page.keyboard.type(text)
+        page.keyboard.press(key)
     expect(page.get_by_role("heading", name="To review")).to_be_visible()
 
 
@@ -91,7 +93,9 @@ def test_a_real_daemons_alert_is_reviewed_by_keyboard_alone(page, console, tmp_p
     assert calls[re.fullmatch(r"https://pbx.example.com/(.*)\.wav", recording)[1]] == "synthetic"
 
     tab_to(page, page.get_by_label("Fraud"))
-    page.keyboard.type(" \tAsked for a transfer")
+    page.keyboard.press("Space")
+    tab_to(page, page.get_by_label("Note"))
+    page.keyboard.type("Asked for a transfer")
     follow(page, "button", "Save and go to next")
     tab_to(page, page.get_by_label("Fraud"))
     page.keyboard.press("ArrowDown")
