@@ -2,13 +2,11 @@
 
 import struct
 import uuid
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
-from operator import itemgetter
 
 from agent.errors import InputError
-from agent.ingest.connections.pcm import CHANNEL, PcmFeed
+from agent.ingest.connections.feed import Feed, SampleFeed, StreamFormat
+from agent.ingest.connections.pcm import CHANNEL
 from agent.ingest.connections.server import TcpSource
 from agent.ingest.listener import ListenerSettings
 from agent.ingest.source import Consumer, OpenLeg, new_leg_id
@@ -32,17 +30,23 @@ class Framer:
     def __init__(self) -> None:
         self._buffer = bytearray()
 
-    def feed(self, data: bytes) -> Iterator[tuple[int, bytes]]:
-        buffer = self._buffer
-        buffer += data
-        while len(buffer) >= HEADER.size:
-            kind, length = HEADER.unpack_from(buffer)
-            end = HEADER.size + length
-            if len(buffer) < end:
-                return
-            payload = bytes(buffer[HEADER.size : end])
-            del buffer[:end]
-            yield kind, payload
+    def feed(self, data: bytes) -> list[tuple[int, list[bytes]]]:
+        """The payloads of the messages that are now whole, with those of one type in a row taken together."""
+        if self._buffer:
+            self._buffer += data
+            if len(self._buffer) < HEADER.size + int.from_bytes(self._buffer[1:3], "big"):
+                return []
+            data = bytes(self._buffer)
+        groups: list[tuple[int, list[bytes]]] = []
+        at, size, last = 0, len(data), None
+        while at + 3 <= size and (end := at + 3 + (data[at + 1] << 8 | data[at + 2])) <= size:
+            if data[at] != last:
+                last = data[at]
+                groups.append((last, []))
+            groups[-1][1].append(data[at + 3 : end])
+            at = end
+        self._buffer[:] = data[at:]
+        return groups
 
 
 class AudioSocketSession:
@@ -50,54 +54,64 @@ class AudioSocketSession:
         self._consumer = consumer
         self._peer = peer
         self._framer = Framer()
-        self._call: tuple[OpenLeg, PcmFeed] | None = None
+        self._leg: OpenLeg | None = None
+        self._feed, self._kind = Feed([]), HANGUP
         self._packets = 0
-        self._last_audio = 0.0
+        self._active_s = 0.0
         self._begun = False
+        self.heard_s: float | None = None
         self.finished = False
 
     @property
     def greeted(self) -> bool:
-        return self._call is not None
+        return self._leg is not None
 
     def receive(self, data: bytes, now: float) -> None:
         if not self._begun and data[0] not in (UUID, HANGUP):
             raise InputError(f"AudioSocket must begin with a UUID message, not with byte 0x{data[0]:02x}")
         self._begun = True
-        for kind, messages in groupby(self._framer.feed(data), itemgetter(0)):
-            payloads = [payload for _, payload in messages]
+        for kind, payloads in self._framer.feed(data):
             if kind == HANGUP:
                 self.finished = True
                 return
             if kind == ERROR:
                 raise InputError(f"Asterisk reported AudioSocket error 0x{payloads[0][:4].hex() or '00'}")
-            if self._call is None:
+            if self._leg is None:
                 self._open(payloads[0])
-                self._last_audio = now
+                self._active_s = now
             elif kind in RATES:
+                if kind != self._kind and not self._feed.abandoned:
+                    self._feed.finish()
+                    self._feed, self._kind = (
+                        SampleFeed([self._leg], StreamFormat(CHANNEL.codec, RATES[kind])),
+                        kind,
+                    )
                 self._packets += len(payloads)
-                self._last_audio = now
-                self._call[1].feed(b"".join(payloads), RATES[kind])
+                self._active_s = self.heard_s = now
+                self._feed.add(payloads, now)
             # DTMF, a repeated UUID and types added since are passed over.
 
     def output(self, now: float) -> bytes:
-        if self._call is None or self.finished or now - self._last_audio < NUDGE_S:
+        self._feed.poll(now)
+        if now - self._active_s < NUDGE_S or self._leg is None or self.finished:
             return b""
-        self._last_audio = now
+        self._active_s = now
         return message(AUDIO, bytes(320))
 
     def close(self) -> None:
-        if self._call:
-            self._call[0].end(packets=self._packets)
+        if self._leg:
+            try:
+                self._feed.finish()
+            finally:
+                self._leg.end(packets=self._packets)
 
     def _open(self, call_id: bytes) -> None:
         if len(call_id) != 16:
             raise InputError(f"an AudioSocket UUID has 16 bytes, not {len(call_id)}")
         details = {"source": "audiosocket", "peer": self._peer}
-        leg = self._consumer.open(
+        self._leg = self._consumer.open(
             LegInfo(new_leg_id(), str(uuid.UUID(bytes=call_id)), CHANNEL.codec, details)
         )
-        self._call = leg, PcmFeed(leg)
 
 
 @dataclass(frozen=True)

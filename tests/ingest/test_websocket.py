@@ -1,11 +1,14 @@
 import json
 import socket
+import ssl
+from base64 import b64encode
 from contextlib import suppress
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.frames import Frame, Opcode
 from websockets.sync.client import connect
 
@@ -13,10 +16,12 @@ from agent.demo.ports import free_port
 from agent.errors import InputError
 from agent.ingest.websocket import WebSocketSettings, WebSocketSource
 from agent.ingest.websocket.announcement import ALIASES
-from agent.ingest.websocket.call import StreamedCall
+from agent.ingest.websocket.call import MOST_TRACKS
 from agent.ingest.websocket.session import WebSocketSession
+from agent.media.codecs import g722, g729, opus
 from agent.media.codecs.base import split
 from agent.media.codecs.g711 import A_LAW, MU_LAW
+from tests.media.sounds import likeness, run
 from tests.rig import speech
 from tests.rig.recorder import Recorder, running
 
@@ -55,7 +60,7 @@ def test_freeswitch_metadata_names_the_call(served):
 
 
 def test_any_text_and_fragmented_messages_are_taken(served):
-    (leg,) = stream(served, "fs-2", ["hello", split(SPEECH.tobytes(), 999), "bye"], "?call_id=fs-2")
+    (leg,) = stream(served, "fs-2", ["hello", split(SPEECH.tobytes(), 999), "bye"], "?call_id=fs-2&rate=8000")
     assert leg.audio[0].rate == 8000
     assert np.array_equal(leg.pcm, SPEECH)
 
@@ -102,15 +107,337 @@ def test_an_unknown_format_is_never_guessed_at(served, query, cause):
     assert not leg.audio
 
 
-@pytest.mark.parametrize(("frame_bytes", "taken"), [(320, True), (640, False), (1280, False), (1920, False)])
-def test_audio_of_no_stated_rate_must_come_at_the_pace_of_8_khz(frame_bytes, taken):
+def framed(message):
+    if isinstance(message, dict):
+        return Frame(Opcode.TEXT, json.dumps(message).encode()).serialize(mask=True)
+    return Frame(Opcode.BINARY, message).serialize(mask=True)
+
+
+def played(messages, query="", step_s=0.02):
+    """The legs of messages that come this far apart. A number among them is a pause, in seconds."""
+    recorder, now = Recorder(), 0
+    session = WebSocketSession(recorder, "127.0.0.1")
+    session.receive(HANDSHAKE.replace(b"call_id=a", query.encode()), now)
+    for message in messages:
+        now += message if isinstance(message, int) else step_s
+        if not isinstance(message, int):
+            session.receive(framed(message), now)
+        session.output(now)
+    session.close()
+    assert all(len(leg.ends) == 1 for leg in recorder.legs)
+    return recorder.legs
+
+
+def media(data, size=160, track="inbound"):
+    return [
+        {
+            "event": "media",
+            "media": {
+                "track": track,
+                "chunk": str(n + 1),
+                "timestamp": str(20 * n),
+                "payload": b64encode(piece).decode(),
+            },
+        }
+        for n, piece in enumerate(split(data, size) if isinstance(data, bytes) else data)
+    ]
+
+
+def start(encoding="audio/x-mulaw", rate=8000, **fields):
+    form = {"encoding": encoding, "sampleRate": rate, "channels": 1}
+    return {"event": "start", "start": {"callSid": "call-7", "mediaFormat": form, **fields}}
+
+
+ULAW, LINEAR = MU_LAW.compress(SPEECH), SPEECH.tobytes()
+PEERS = {
+    "Twilio": (
+        "PCMU",
+        8000,
+        [{"event": "connected", "protocol": "Call"}, start(), *media(ULAW), {"event": "stop"}],
+    ),
+    "Telnyx": (
+        "PCMU",
+        8000,
+        [
+            {
+                "event": "start",
+                "start": {
+                    "call_control_id": "call-7",
+                    "media_format": {"encoding": "PCMU", "sample_rate": 8000},
+                },
+            },
+            *media(ULAW),
+        ],
+    ),
+    "Plivo": (
+        "L16",
+        16000,
+        [start("audio/x-l16", 16000, callId="call-7", callSid=None), *media(LINEAR, 640)],
+    ),
+    "Exotel": ("L16", 8000, [start("base64", "8000"), *media(LINEAR, 320, None)]),
+    "Bandwidth": (
+        "PCMU",
+        8000,
+        [
+            {
+                "eventType": "start",
+                "metadata": {"callId": "call-7", "tracks": [{"mediaFormat": {"encoding": "PCMU"}}]},
+            },
+            *(
+                {"eventType": "media", "track": "inbound", "payload": each["media"]["payload"]}
+                for each in media(ULAW)
+            ),
+        ],
+    ),
+    "Azure": (
+        "L16",
+        16000,
+        [
+            {
+                "kind": "AudioMetadata",
+                "call_id": "call-7",
+                "audioMetadata": {"encoding": "PCM", "sampleRate": 16000},
+            },
+            *(
+                {"kind": "AudioData", "audioData": {"data": each["media"]["payload"]}}
+                for each in media(LINEAR, 640)
+            ),
+        ],
+    ),
+    "Vonage": (
+        "L16",
+        16000,
+        [
+            {"event": "websocket:connected", "content-type": "audio/l16;rate=16000", "uuid": "call-7"},
+            *split(LINEAR, 640),
+        ],
+    ),
+    "jambonz": (
+        "L16",
+        8000,
+        [{"sampleRate": 8000, "mixType": "mono", "callSid": "x", "callId": "call-7"}, *split(LINEAR, 320)],
+    ),
+    "mod_audio_stream": (
+        "L16",
+        16000,
+        [*split(LINEAR, 640)[:3], {"call_id": "call-7", "rate": 16000}, *split(LINEAR, 640)[3:]],
+    ),
+    "big-endian": ("L16", 8000, [start("s16be"), *media(SPEECH.byteswap().tobytes(), 320)]),
+}
+
+
+@pytest.mark.parametrize("step_s", [0.02, 0])
+@pytest.mark.parametrize("peer", PEERS)
+def test_each_platforms_messages_give_its_call_and_its_audio(peer, step_s):
+    codec, rate, messages = PEERS[peer]
+    (leg,) = played(messages, step_s=step_s)
+    assert (leg.info.call_id, leg.info.codec, leg.audio[0].rate, leg.abandoned) == ("call-7", codec, rate, [])
+    assert np.array_equal(leg.pcm, SPEECH)
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "encode"),
+    [
+        ("G722", 16000, g722.encode),
+        ("G729", 8000, g729.encode),
+        ("OPUS", 16000, lambda pcm: opus.encode(pcm, 24000)),
+    ],
+)
+def test_coded_packets_are_decoded(name, rate, encode):
+    pcm = SPEECH.repeat(rate // 8000)
+    (leg,) = played([start(name, rate), *media(encode(pcm))])
+    assert (leg.audio[0].channel.codec.upper(), leg.seconds) == (name, pytest.approx(2))
+    assert likeness(leg.pcm, pcm) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("direction", "speakers"), [("inbound", ["caller", "callee"]), ("outbound", ["callee", "caller"])]
+)
+def test_jambonzs_stereo_is_a_pair_of_legs(direction, speakers):
+    metadata = {"sampleRate": 8000, "mixType": "stereo", "callId": "call-7", "direction": direction}
+    left, right = played([metadata, *split(np.column_stack([SPEECH, SPEECH[::-1]]).tobytes(), 640)])
+    assert [leg.info.details["direction"] for leg in (left, right)] == speakers
+    assert left.info.pair == right.info.pair is not None
+    assert np.array_equal(left.pcm, SPEECH) and np.array_equal(right.pcm, SPEECH[::-1])
+
+
+def test_two_tracks_are_a_pair_of_legs_and_are_put_in_order():
+    inbound, outbound = media(ULAW), media(ULAW[::-1], track="outbound")
+    inbound[0:2], inbound[50:55] = inbound[1::-1], inbound[54:49:-1]
+    announcement = start(tracks=["inbound", "outbound"], customParameters={"call_id": "own", "from": "100"})
+    legs = played(
+        [announcement, *(each for both in zip(inbound, outbound, strict=True) for each in both)], step_s=0.01
+    )
+    assert [
+        (leg.info.call_id, leg.info.details["caller"], leg.info.details["direction"]) for leg in legs
+    ] == [
+        ("own", "100", "caller"),
+        ("own", "100", "callee"),
+    ]
+    assert legs[0].info.pair == legs[1].info.pair is not None
+    assert np.array_equal(legs[0].pcm, SPEECH) and np.array_equal(legs[1].pcm, SPEECH[::-1])
+
+
+def test_a_track_follows_its_timestamps_over_a_gap():
+    messages = media(ULAW * 3)
+    (leg,) = played([start(), *messages[:100], 2, *messages[200:]])
+    assert np.allclose(leg.alignments, [(0, 0), (2, 4)])
+
+
+def test_the_number_of_tracks_is_limited():
+    messages = [start(), *(media(ULAW, track=str(n))[0] for n in range(MOST_TRACKS + 1))]
+    assert len(played(messages[:-1])) == MOST_TRACKS
+    with pytest.raises(InputError, match="at most 8 tracks"):
+        played(messages)
+
+
+@pytest.mark.parametrize(
+    ("size", "step_s", "taken"),
+    [
+        (320, 0.02, True),
+        (16000, 1.0, True),
+        *((size, 0.02, False) for size in (480, 640, 1280, 1920, 3840)),
+        *((640, step_s, False) for step_s in (0, 0.001, 0.007, 0.015)),
+    ],
+)
+@pytest.mark.parametrize("seconds", [2, 8])
+def test_audio_of_no_stated_rate_must_come_at_the_pace_of_8_khz(size, step_s, taken, seconds):
+    pcm = speech(seconds=seconds)
+    (leg,) = played(split(pcm.tobytes(), size), step_s=step_s)
+    assert ([each["reason"] for each in leg.abandoned], len(leg.pcm)) == (
+        ([], len(pcm)) if taken else (["codec"], 0)
+    )
+
+
+@pytest.mark.parametrize("query", ["rate=8000", "rate=16000&channels=2", "format=ulaw"])
+def test_a_stated_format_that_the_pace_belies_is_not_scored(query):
+    legs = played(split(LINEAR * 2, 640), query)
+    assert all(leg.abandoned and not leg.audio for leg in legs)
+
+
+def test_metadata_that_comes_much_too_late_still_starts_the_right_leg():
+    frames = split(LINEAR, 640)
+    doubted, right = played([*frames * 2, {"call_id": "call-7", "rate": 16000}, *frames])
+    assert doubted.abandoned and not doubted.audio
+    assert (right.info.call_id, right.audio[0].rate, len(right.pcm)) == ("call-7", 16000, len(SPEECH))
+
+
+def test_other_text_in_mid_call_changes_nothing():
+    chatter = [{"event": "dtmf", "dtmf": {"digit": "1"}}, {"uuid": "other", "encoding": "utf-8"}, start()]
+    (leg,) = played([start(), *media(ULAW)[:50], *chatter, *media(ULAW)[50:]])
+    assert np.array_equal(leg.pcm, SPEECH)
+
+
+@pytest.mark.parametrize("between", [[], [{"event": "stop"}]])
+def test_one_connection_may_carry_one_call_after_another(between):
+    legs = played([start(), *media(ULAW), *between, start(callSid="call-8"), *media(ULAW)])
+    assert [(leg.info.call_id, len(leg.pcm)) for leg in legs] == [("call-7", 16000), ("call-8", 16000)]
+
+
+@pytest.mark.parametrize("payload", ["!" * 200, "abcde", None, 7])
+def test_a_broken_payload_in_mid_call_reaches_the_leg(payload):
+    (leg,) = played(
+        [start(), *media(ULAW), {"event": "media", "media": {"track": "inbound", "payload": payload}}]
+    )
+    assert "base64" in leg.abandoned[0]["detail"]
+
+
+def test_a_peers_text_is_clipped():
+    (leg,) = played([dict.fromkeys(("format", "call_id", "from"), "x" * 70_000), LINEAR])
+    assert len(json.dumps([leg.abandoned, leg.info.call_id, leg.info.codec, leg.info.details])) < 700
+
+
+def test_a_call_without_audio_is_opened_so_that_this_is_reported():
     recorder = Recorder()
-    call = StreamedCall(recorder, "127.0.0.1", {})
-    for number, frame in enumerate(split(speech().tobytes(), frame_bytes)):
-        call.feed([frame], number * 0.02)
-    call.end()
-    (leg,) = recorder.legs
-    assert (bool(leg.abandoned), len(leg.pcm)) == ((False, len(speech())) if taken else (True, 0))
+    session = WebSocketSession(recorder, "127.0.0.1")
+    session.receive(HANDSHAKE, 100)
+    session.output(104)
+    assert not recorder.legs
+    session.output(106)
+    assert [leg.info.call_id for leg in recorder.legs] == ["a"]
+
+
+TOKEN = "0123456789abcdef"
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    """The recorder, and a function that connects with a URL's ending."""
+    certificate, key = (tmp_path_factory.mktemp("tls") / name for name in ("certificate", "key"))
+    options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=a"
+    options += " -addext subjectAltName=IP:127.0.0.1"
+    run("openssl", "req", *options.split(), "-keyout", key, "-out", certificate)
+    config = WebSocketSettings(f"127.0.0.1:{free_port()}", certificate=certificate, key=key, token=TOKEN)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(certificate)
+
+    def dial(ending, authorization=None):
+        headers = {"Authorization": authorization} if authorization else {}
+        peer = socket.create_connection(config.address)
+        return connect(
+            f"wss://{config.address}/{ending}",
+            sock=peer,
+            ssl=context,
+            additional_headers=headers,
+            open_timeout=60,
+        )
+
+    with running(WebSocketSource(config)) as recorder:
+        yield recorder, dial, config.address
+
+
+@pytest.mark.parametrize(
+    ("ending", "authorization", "parameters"),
+    [
+        (f"?token={TOKEN}", None, {}),
+        (f"audio/{TOKEN}", None, {}),
+        ("", f"Bearer {TOKEN}", {}),
+        ("", f"Basic {b64encode(f'user:{TOKEN}'.encode()).decode()}", {}),
+        ("", None, {"token": TOKEN}),
+    ],
+)
+def test_over_tls_the_token_may_come_as_each_platform_can_send_it(secured, ending, authorization, parameters):
+    recorder, dial, _ = secured
+    call_id = f"{len(recorder.legs)}"
+    with dial(ending, authorization) as peer:
+        for message in [start(callSid=call_id, customParameters=parameters), *media(ULAW)]:
+            peer.send(json.dumps(message))
+    (leg,) = recorder.ended(call_id)
+    assert np.array_equal(leg.pcm, SPEECH)
+    assert TOKEN not in repr(leg.info)
+
+
+@pytest.mark.parametrize(
+    ("ending", "messages"),
+    [
+        ("?token=wrong", []),
+        ("wrong", [start(), *media(ULAW)[:1]]),
+        ("", [start(customParameters={"token": "é"})]),
+    ],
+)
+def test_a_peer_without_the_token_is_refused_and_gets_no_leg(secured, ending, messages):
+    recorder, dial, _ = secured
+    legs, recorder.events = len(recorder.legs), []
+    with pytest.raises((InvalidStatus, ConnectionClosed), match=r"401|token"), dial(ending) as peer:
+        for message in messages:
+            peer.send(json.dumps(message))
+        peer.recv(60)
+    assert recorder.reported(event="call_refused")["reason"] == "bad_token"
+    assert len(recorder.legs) == legs
+
+
+def test_a_peer_without_tls_is_reported(secured):
+    recorder, _, address = secured
+    with socket.create_connection(address, 60) as peer:
+        peer.sendall(HANDSHAKE)
+        assert "wss://" in recorder.reported(event="source_error")["error"]
+
+
+def test_mistakes_in_the_settings_stop_the_start(tmp_path):
+    with pytest.raises(ValueError, match="token must be 16"):
+        WebSocketSettings(token=TOKEN[:-1])
+    with pytest.raises(InputError, match=r"websocket\.certificate"):
+        WebSocketSource(WebSocketSettings(certificate=tmp_path / "absent"))
 
 
 def test_plain_http_is_answered_and_reported(served):
@@ -121,10 +448,41 @@ def test_plain_http_is_answered_and_reported(served):
     assert "not WebSocket" in recorder.reported(event="source_error")["error"]
 
 
-VALUES = st.sampled_from(["2", "ulaw", "g722", "slin", "8k", "²"]) | st.text() | st.integers() | st.none()
-FACTS = st.dictionaries(st.sampled_from(list(ALIASES)), VALUES).map(lambda facts: json.dumps(facts).encode())
-FRAMES = st.builds(Frame, st.just(Opcode.TEXT), FACTS) | st.builds(
-    Frame, st.sampled_from([Opcode.TEXT, Opcode.BINARY, Opcode.CONT]), st.binary(), st.booleans()
+WORDS = [
+    "2",
+    "ulaw",
+    "g722",
+    "opus",
+    "slin",
+    "8k",
+    "²",
+    "media",
+    "start",
+    "stop",
+    "inbound",
+    "AAAA",
+    "stereo",
+]
+KEYS = st.sampled_from(
+    [*ALIASES, "event", "media", "start", "mediaFormat", "payload", "track", "chunk", "timestamp"]
+)
+VALUES = st.recursive(
+    st.sampled_from(WORDS) | st.text() | st.integers() | st.none(),
+    lambda values: st.dictionaries(KEYS, values) | st.lists(values),
+    max_leaves=5,
+)
+FACTS = st.dictionaries(KEYS, VALUES).map(lambda facts: json.dumps(facts).encode())
+FRAMES = (
+    st.builds(Frame, st.just(Opcode.TEXT), FACTS)
+    | st.builds(Frame, st.sampled_from([Opcode.TEXT, Opcode.BINARY, Opcode.CONT]), st.binary(), st.booleans())
+    | st.sampled_from(
+        [
+            Frame(Opcode.TEXT, json.dumps(each).encode())
+            for _, _, peer in PEERS.values()
+            for each in peer[:3]
+            if isinstance(each, dict)
+        ]
+    )
 )
 
 
@@ -139,14 +497,4 @@ def test_any_messages_leave_every_leg_ended_once(reads):
                 session.receive(data, now)
                 session.output(now)
     session.close()
-    assert [len(leg.ends) for leg in recorder.legs] in ([1], [1, 1])
-
-
-def test_coded_audio_is_counted_but_not_decoded_while_its_leg_rests():
-    recorder, data = Recorder(), MU_LAW.compress(SPEECH)
-    call = StreamedCall(recorder, "peer", {"format": "ulaw"})
-    (leg,) = recorder.legs
-    for leg.resting in (True, False):
-        call.feed([data], 0)
-    assert leg.skipped_s == 2
-    assert np.array_equal(leg.pcm, SPEECH)
+    assert {len(leg.ends) for leg in recorder.legs} == {1}

@@ -7,6 +7,7 @@ import logging
 import re
 import struct
 from collections.abc import Iterable, Mapping
+from datetime import datetime, timezone
 from socket import IPPROTO_UDP
 
 from agent.errors import InputError
@@ -35,6 +36,8 @@ PROOF_PACKETS = 4
 LOWEST_MEDIA_PORT = 1024
 
 _AUDIO_TYPES = frozenset({*STATIC_FORMATS, *range(96, 128)})
+_PLAUSIBLE_TIMES = (365 * 86400, 2**32)
+"""From 1971 on. A device that has no clock writes earlier ones."""
 _PLAIN_HEADERS = struct.Struct("12x3sx2s2x2sxB2x14s2xB7x4s")
 """Of Ethernet, IPv4, UDP and RTP: what is the same in every packet of a stream, if their sizes are alike."""
 _PLAIN_START = b"\x08\0\x45"
@@ -224,6 +227,9 @@ class CallTracker:
     ) -> OpenLeg:
         self.legs_opened += 1
         name = f"{self._name}#{self.legs_opened}"
+        if self._origin and _PLAUSIBLE_TIMES[0] < self._now_s < _PLAUSIBLE_TIMES[1]:
+            started = datetime.fromtimestamp(self._now_s, timezone.utc)
+            details = {**details, "started": started.isoformat(timespec="milliseconds")}
         return self._consumer.open(LegInfo(name, call_id, codec, {**self._details, **details}, pair))
 
     def _end(self, path: Path) -> None:

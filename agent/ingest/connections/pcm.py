@@ -3,66 +3,85 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.ingest.source import OpenLeg
-from agent.media.audio import Audio, Channel
-from agent.media.codecs.base import to_samples
+from agent.errors import InputError
+from agent.media.audio import Channel, Samples
+from agent.media.codecs.base import Pcm, to_samples
 
 CHANNEL = Channel("L16")
-CHECK_BYTES = 3200
-LOUD = 0.2 * 32768
+BLOCK_S = 0.1
+LOUD = 0.2
 """An RMS of −14 dBFS. Speech seldom holds it, while coded audio that is read as PCM is well above it."""
+AUDIBLE = 0.002
+PROOF_S = 1.0
+FIRST_DOUBT_S, LATER_DOUBT_S = 0.75, 5.0
+"""How much more bad audio than good ends a leg, before and after `PROOF_S` of audible PCM."""
 
 
-def is_linear(block: bytes) -> bool:
-    """False for µ-law, A-law and other coded bytes, and for PCM in the wrong byte order.
+def is_linear(pcm: Pcm) -> bool:
+    """False for µ-law, A-law and other coded bytes, for floats, and for PCM in the wrong byte order.
 
-    In PCM the low and the high bytes are spread differently, and in a code of bytes they are alike. Audio in
-    the wrong order is much smoother when it is read the other way round.
+    It is meant for loud audio. In PCM the low bytes are evenly spread and the high ones are not. In a code of
+    bytes the two are spread alike, and audio in the wrong order is smoother when read the other way round.
     """
-    pcm = np.frombuffer(block, "<i2").astype(np.float64)
-    if pcm @ pcm < len(pcm) * LOUD**2:
+    clipped = (pcm == pcm.min()) | (pcm == pcm.max())
+    unclipped = pcm[~clipped] if clipped.mean() > 0.02 else pcm
+    if len(unclipped) < 100:
         return True
     low, high = (
-        np.bincount(part >> 3, minlength=32) for part in np.frombuffer(block, np.uint8).reshape(-1, 2).T
+        np.bincount(part & 15, minlength=16) / len(part) for part in (unclipped >> 4, unclipped >> 12)
     )
-    clipped = (
-        np.mean((pcm == pcm.min()) | (pcm == pcm.max())) > 0.1
-    )  # Then both bytes may crowd at one value.
-    alike = not clipped and np.abs(low - high).sum() / 2 < 0.15 * len(pcm)
-    swapped = _smoothness(np.frombuffer(block, ">i2").astype(np.float64)) > max(_smoothness(pcm), 0.2) + 0.5
-    return not (alike or swapped)
+    smoothness, other_way = _smoothness(pcm), _smoothness(pcm.byteswap())
+    uneven = _distance(low, 1 / 16) > 0.14
+    alike = _distance(low, high) < 0.15 and abs(other_way - smoothness) < 0.15
+    swapped = other_way > max(smoothness, 0.2) + 0.5
+    random = alike and abs(smoothness) < 0.12 and _distance(high, 1 / 16) < 0.1
+    floats = np.mean(pcm[1::2] >> 8 & 0x70 == 0x30) > 0.9 > 2 * np.mean(pcm[::2] >> 8 & 0x70 == 0x30)
+    return not ((uneven and (alike or swapped)) or random or floats)
 
 
-def _smoothness(pcm: NDArray[np.float64]) -> float:
+def is_big_endian(pcm: Pcm) -> bool:
+    """Whether it is far quieter the other way round, and has both signs then, as 8-bit audio has not."""
+    other_way = pcm.byteswap()
+    return bool(np.mean(other_way < 0) > 0.1 and other_way.std() < pcm.std() / 3)
+
+
+def _distance(shares: NDArray[np.float64], others: NDArray[np.float64] | float) -> float:
+    return float(np.abs(shares - others).sum() / 2)
+
+
+def _smoothness(pcm: Pcm) -> float:
     """The correlation of each sample with the next."""
-    return float(pcm[1:] @ pcm[:-1]) / max(float(pcm @ pcm), 1)
+    samples = to_samples(pcm)
+    return float(samples[1:] @ samples[:-1]) / max(float(samples @ samples), 1e-9)
 
 
-class PcmFeed:
-    """Passes one leg's PCM on, and abandons the leg if it turns out not to be PCM."""
+class PcmCheck:
+    """Silences each block of one leg that does not look like PCM, so that it is never scored."""
 
-    def __init__(self, leg: OpenLeg) -> None:
-        self._leg = leg
-        self._half_sample = b""
-        self._unchecked = b""
+    def __init__(self, rate: int) -> None:
+        self._rate = rate
+        self._proven_s = self._doubt_s = 0.0
 
-    def feed(self, data: bytes, rate: int) -> None:
-        data = self._half_sample + data
-        whole = len(data) & ~1
-        data, self._half_sample = data[:whole], data[whole:]
-        if not data:
-            return
-        if self._leg.resting:
-            self._leg.skip(whole / 2 / rate)
-            return
-        if not self._check(data):
-            self._leg.abandon(
-                "codec", detail="the audio is not 16-bit little-endian PCM: have the PBX send slin"
-            )
-        self._leg.feed(Audio(to_samples(np.frombuffer(data, "<i2")), rate, CHANNEL))
+    def checked(self, pcm: Pcm) -> Samples:
+        """Raises InputError once too many blocks have failed."""
+        samples = to_samples(pcm)
+        size = -(-len(pcm) // max(1, int(len(pcm) / self._rate / BLOCK_S)))
+        for start in range(0, len(pcm), size):
+            block = samples[start : start + size]
+            power, seconds = float(block.dot(block)) / len(block), len(block) / self._rate
+            if power < AUDIBLE**2:
+                continue
+            if self._passes(pcm[start : start + size], power > LOUD**2):
+                self._proven_s += seconds
+                self._doubt_s = max(0.0, self._doubt_s - seconds)
+                continue
+            block[:] = 0
+            self._doubt_s += seconds
+            if self._doubt_s > (FIRST_DOUBT_S if self._proven_s < PROOF_S else LATER_DOUBT_S):
+                raise InputError("the audio is not 16-bit little-endian PCM: send slin, or state its format")
+        return samples
 
-    def _check(self, data: bytes) -> bool:
-        data = self._unchecked + data
-        whole = len(data) - len(data) % CHECK_BYTES
-        self._unchecked = data[whole:]
-        return all(is_linear(data[start : start + CHECK_BYTES]) for start in range(0, whole, CHECK_BYTES))
+    def _passes(self, pcm: Pcm, loud: bool) -> bool:
+        if (loud or self._proven_s < PROOF_S) and is_big_endian(pcm):
+            return False
+        return not loud or is_linear(pcm)

@@ -1,141 +1,143 @@
-"""The legs of one WebSocket call, and the audio format that its peer announced."""
+"""The legs of one WebSocket call: one for each track, or for each channel of stereo."""
 
-from collections.abc import Callable, Mapping
-
-import numpy as np
+import heapq
+import math
 
 from agent.errors import InputError
-from agent.ingest.connections.pcm import CHANNEL, PcmFeed
-from agent.ingest.source import Consumer, OpenLeg, new_leg_id
-from agent.ingest.websocket.announcement import parse_rate
+from agent.ingest.connections.feed import SAMPLE_BITS, Feed, PacketFeed, SampleFeed
+from agent.ingest.source import Opener, OpenLeg, new_leg_id
+from agent.ingest.websocket.announcement import Facts, channel_count, stream_format
+from agent.ingest.websocket.messages import Chunk
 from agent.leg import LegInfo
-from agent.media.audio import Audio, Channel
-from agent.media.codecs import open_decoder
-from agent.media.codecs.base import Decoder, to_samples
-from agent.media.formats import Format
+from agent.media.formats import UNKNOWN_CODEC
+from agent.media.reorder import PATIENCE
 
-CODED = {"ulaw": "PCMU", "alaw": "PCMA", "g722": "G722"}
-"""Asterisk's names for the codecs that are taken besides PCM."""
-CODED_BPS = 64_000
-LINEAR = {
-    f"slin{rate // 1000}": rate for rate in (8000, 12000, 16000, 24000, 32000, 44100, 48000, 96000, 192000)
-}
-LINEAR["slin"] = 8000
-PCM_NAMES = ("l16", "pcm", "s16le", "pcm16", "pcm_s16le", "linear16")
-DEFAULT_RATE = 8000
-PACE_S = 1.0
-"""How long audio with no stated rate is timed before it is analysed. No verdict is due so soon."""
+MOST_TRACKS = 8
+CLOCK_TOLERANCE_S = 0.3
+
+_NEAR_PARTY = {"caller": "caller", "inbound": "caller", "callee": "callee", "outbound": "callee"}
+"""Who speaks in the first channel or the inbound track. Platforms say which way the call was placed."""
+_OTHER_PARTY = {"caller": "callee", "callee": "caller"}
 
 
 class StreamedCall:
-    """One leg, or two for stereo. What cannot be understood gets `defer`, with the reason `codec`."""
+    def __init__(self, opener: Opener, peer: str, facts: Facts) -> None:
+        self._opener, self._peer, self.facts = opener, peer, facts
+        self._call_id, self._pair = facts.get("call_id") or new_leg_id(), new_leg_id()
+        self._tracks: dict[str, _Track] = {}
 
-    def __init__(self, consumer: Consumer, peer: str, facts: Mapping[str, str]) -> None:
-        name = facts.get("format", "l16").lower()
-        codec = CHANNEL.codec if name in LINEAR or name in PCM_NAMES else CODED.get(name, name)
-        details = {"source": "websocket", "peer": peer}
-        details |= {party: facts[party] for party in ("caller", "callee") if party in facts}
-        first = facts.get("direction", "").lower()
-        directions = [first if first in ("caller", "callee") else ""]
-        if facts.get("channels") == "2":
-            directions = ["callee", "caller"] if first == "callee" else ["caller", "callee"]
-        call_id = facts.get("call_id") or new_leg_id()
-        self._legs = [
-            consumer.open(
-                LegInfo(new_leg_id(), call_id, codec, details | ({"direction": who} if who else {}))
-            )
-            for who in directions
-        ]
-        self._feeds = [PcmFeed(leg) for leg in self._legs]
-        self._packets = 0
-        self._rest = b""
-        self._rate = DEFAULT_RATE
-        self._pace: Pace | None = None
-        self._play: Callable[[bytes], None] = self._play_pcm
+    def add(self, chunk: Chunk) -> None:
+        """It is decoded at the next `poll`, together with the others that came with it."""
+        (self._tracks.get(chunk.track) or self._open(chunk.track)).add(chunk)
+
+    def poll(self, now: float) -> None:
+        for track in self._tracks.values():
+            track.poll(now)
+
+    def expect_audio(self) -> None:
+        """Open its legs although no audio has come, so that the lack of it is reported."""
+        if not self._tracks:
+            self._open("")
+
+    def end(self, now: float) -> None:
+        self.expect_audio()
+        for track in self._tracks.values():
+            track.end(now)
+
+    def _open(self, name: str) -> "_Track":
+        if len(self._tracks) == MOST_TRACKS:
+            raise InputError(f"a connection may carry at most {MOST_TRACKS} tracks")
         try:
-            self._choose_format(name, facts)
+            form = stream_format(self.facts)
+            # Each of two tracks is mono, though some platforms count them as channels.
+            if name in ("inbound", "outbound") and form.channels == 2:
+                form = form._replace(channels=1)
+            legs = self._open_legs(name, form.codec, form.channels)
         except InputError as error:
-            self._abandon(str(error))
+            feed = Feed(
+                legs := self._open_legs(name, UNKNOWN_CODEC, 2 if channel_count(self.facts) == "2" else 1)
+            )
+            feed.abandon(error)
+        else:
+            try:
+                feed = SampleFeed(legs, form) if form.codec in SAMPLE_BITS else PacketFeed(legs[0], form)
+            except InputError as error:  # The codec's library is missing.
+                (feed := Feed(legs)).abandon(error)
+        self._tracks[name] = _Track(legs, feed, aligned=bool(name))
+        return self._tracks[name]
 
-    def feed(self, messages: list[bytes], now: float) -> None:
-        self._packets += len(messages)
-        data = b"".join(messages)
-        if self._pace:
-            if (speed := self._pace.add(data, now)) is None:
-                return
-            data, self._pace = bytes(self._pace.held), None
-            if any(abs(speed / multiple - 1) < 0.15 for multiple in (2, 3, 4, 6)):
-                self._abandon(
-                    f"audio comes {speed:.0f} times too fast for 8 kHz: state its rate and channels"
+    def _open_legs(self, track: str, codec: str, channels: int) -> list[OpenLeg]:
+        facts = self.facts
+        near = _NEAR_PARTY.get(facts.get("direction", "").lower())
+        paired = channels == 2 or track in ("inbound", "outbound")
+        if paired:
+            both = [near or "caller", _OTHER_PARTY[near or "caller"]]
+            speakers = both if channels == 2 else [both[track == "outbound"]]
+        else:
+            speakers = [near if near and not track and facts.get("mix", "").lower() != "mixed" else ""]
+        details = {"source": "websocket", "peer": self._peer}
+        details |= {party: facts[party] for party in ("caller", "callee") if party in facts}
+        return [
+            self._opener.open(
+                LegInfo(
+                    new_leg_id(),
+                    self._call_id,
+                    codec,
+                    details | ({"direction": speaker} if speaker else {}),
+                    self._pair if paired else None,
                 )
-        self._play(data)
+            )
+            for speaker in speakers
+        ]
 
-    def end(self) -> None:
-        if self._pace:
-            self._play(bytes(self._pace.held))
+
+class _Track:
+    """Puts its chunks in order, which Telnyx does not promise, and follows their timestamps over gaps."""
+
+    def __init__(self, legs: list[OpenLeg], feed: Feed, aligned: bool) -> None:
+        self._legs, self._feed, self._aligned = legs, feed, aligned
+        self._early: list[tuple[int, int, Chunk]] = []
+        self._ready: list[Chunk] = []
+        self._next = 1
+        self._packets = 0
+        self._origin_s = -math.inf  # When its audio would have begun, had it no gaps.
+
+    def add(self, chunk: Chunk) -> None:
+        self._packets += 1
+        if chunk.number is None:
+            self._ready.append(chunk)
+            return
+        heapq.heappush(self._early, (chunk.number, self._packets, chunk))
+        while self._early and (self._early[0][0] <= self._next or len(self._early) > PATIENCE):
+            number, _, chunk = heapq.heappop(self._early)
+            self._ready.append(chunk)
+            self._next = max(self._next, number + 1)
+
+    def poll(self, now: float) -> None:
+        if not self._ready:
+            self._feed.poll(now)
+            return
+        chunks, self._ready = self._ready, []
+        if self._aligned and not self._feed.holding:
+            self._align(chunks[0].time_s, now)
+        messages = [chunk.data for chunk in chunks if chunk.data is not None]
+        self._feed.add(messages, now)
+        if len(messages) < len(chunks):
+            self._feed.abandon(InputError("a media message has no payload in base64"))
+
+    def end(self, now: float) -> None:
+        self._ready += [chunk for _, _, chunk in sorted(self._early)]
+        self.poll(now)
+        self._feed.finish()
         for leg in self._legs:
             leg.end(packets=self._packets)
 
-    def _choose_format(self, name: str, facts: Mapping[str, str]) -> None:
-        if facts.get("channels", "1") not in (("1",) if name in CODED else ("1", "2")):
-            raise InputError(f"{facts['channels']} channels of {name} are not supported")
-        if name in CODED:
-            self._play = CodedFeed(self._legs[0], Format(CODED[name])).feed
-        elif name not in LINEAR and name not in PCM_NAMES:
-            raise InputError(
-                f"the format {name!r} is not supported: have the PBX send slin, ulaw, alaw or g722"
-            )
-        elif "rate" in facts:
-            self._rate = parse_rate(facts["rate"])
-        elif name in LINEAR:
-            self._rate = LINEAR[name]
-        else:
-            self._pace = Pace(2 * DEFAULT_RATE * len(self._legs))
-
-    def _play_pcm(self, data: bytes) -> None:
-        data = self._rest + data
-        whole = len(data) - len(data) % (2 * len(self._legs))
-        self._rest = data[whole:]
-        frames = np.frombuffer(data[:whole], "<i2").reshape(-1, len(self._legs))
-        for feed, samples in zip(self._feeds, frames.T, strict=True):
-            feed.feed(samples.tobytes(), self._rate)
-
-    def _abandon(self, detail: str) -> None:
-        for leg in self._legs:
-            leg.abandon("codec", detail=detail)
-
-
-class CodedFeed:
-    """Decodes one leg's audio, except while the leg rests."""
-
-    def __init__(self, leg: OpenLeg, form: Format) -> None:
-        self._leg = leg
-        self._form = form
-        self._channel = Channel(form.name, CODED_BPS)
-        self._decoder: Decoder | None = open_decoder(form)
-
-    def feed(self, data: bytes) -> None:
-        if self._leg.resting:
-            self._decoder = None  # It would remember audio that the next does not follow.
-            self._leg.skip(8 * len(data) / CODED_BPS)
-        else:
-            self._decoder = decoder = self._decoder or open_decoder(self._form)
-            self._leg.feed(Audio(to_samples(decoder.decode(data).pcm), decoder.rate, self._channel))
-
-
-class Pace:
-    """Times a stream. mod_audio_stream doesn't state its rate, and a voice at half speed would seem fake."""
-
-    def __init__(self, bytes_per_s: int) -> None:
-        self.held = bytearray()
-        self._bytes_per_s = bytes_per_s
-        self._first: tuple[float, int] | None = None
-
-    def add(self, data: bytes, now: float) -> float | None:
-        """Once it is known, the speed as a multiple of the expected one."""
-        self.held += data
-        self._first = self._first or (now, len(self.held))  # The first read may be a backlog.
-        began, backlog = self._first
-        if now - began >= PACE_S:
-            return (len(self.held) - backlog) / self._bytes_per_s / (now - began)
-        return float("inf") if len(self.held) > 10 * PACE_S * self._bytes_per_s else None
+    def _align(self, time_s: float | None, now: float) -> None:
+        if time_s is None and self._feed.seconds:
+            return
+        time_s = now if time_s is None else time_s
+        if abs(time_s - self._origin_s - self._feed.seconds) > CLOCK_TOLERANCE_S:
+            self._origin_s = time_s - self._feed.seconds
+            self._feed.finish()
+            for leg in self._legs:
+                leg.align(time_s)

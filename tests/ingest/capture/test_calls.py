@@ -42,6 +42,7 @@ def test_both_directions_get_their_call_parties_and_audio():
         "callee": "200",
         "direction": "caller",
         "peer": ALICE,
+        "started": "2001-09-09T01:46:40.060+00:00",
         "rtp": "192.0.2.1:4000 > 192.0.2.2:6000",
     }
     assert callee.info.details["direction"] == "callee"
