@@ -25,34 +25,36 @@ from agent.events.syslog import SyslogSettings
 from agent.ingest.audiosocket import AudioSocketSettings
 from agent.ingest.sip import source as sip
 from agent.ingest.sip.settings import SipSettings
+from agent.ingest.siprec.settings import SiprecSettings
 from agent.leg import Event
 
+SOURCES: dict[str, Any] = {"sip": SipSettings, "siprec": SiprecSettings, "audiosocket": AudioSocketSettings}
 CLIPS = {"genuine": "a person speaking French", "synthetic": "text-to-speech"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--source",
-        choices=("sip", "audiosocket"),
-        help="how to call (default: sip, where pjsua2 is installed)",
+        choices=SOURCES,
+        type=str.lower,
+        help="how to call (default: sip where pjsua2 is installed, and otherwise siprec)",
     )
 
 
 def main(args: argparse.Namespace) -> int:
-    by_sip = args.source == "sip" if args.source else sip.available()
+    source = args.source or ("sip" if sip.available() else "siprec")
     address = Address(HOST, free_port())
     stop = threading.Event()
     with socket.socket(type=socket.SOCK_DGRAM) as collector, ThreadPoolExecutor(2) as threads:
         collector.bind((HOST, 0))
         collector.settimeout(0.2)
         config = Config(
-            sip=SipSettings(str(address)) if by_sip else None,
-            audiosocket=None if by_sip else AudioSocketSettings(str(address)),
+            **{source: SOURCES[source](str(address))},
             syslog=SyslogSettings(f"udp://{Address(*collector.getsockname())}"),
             stdout=StdoutSettings(enabled=False),
         )
-        protocol, call = ("SIP", call_by_sip) if by_sip else ("AudioSocket", call_by_audiosocket)
-        print(f"Starting the daemon: {protocol} on {address}, syslog to {config.syslog.url}\n", flush=True)
+        call = call_by_audiosocket if source == "audiosocket" else call_by_sip
+        print(f"Starting the daemon: [{source}] on {address}, syslog to {config.syslog.url}\n", flush=True)
         daemon = threads.submit(serve, config, Engine(), stop)
         try:
             _show_until("ready", collector, daemon)

@@ -26,6 +26,7 @@ from agent.events.syslog import SyslogSettings
 from agent.ingest.audiosocket import AudioSocketSettings
 from agent.ingest.mirror import MirrorSettings
 from agent.ingest.sip.settings import SipSettings
+from agent.ingest.siprec.settings import SiprecSettings
 from agent.ingest.sound import SoundSettings
 from agent.ingest.websocket import WebSocketSettings
 
@@ -38,7 +39,7 @@ INSTALLED = Path("/etc/ringtrue/ringtrue.toml")
 INSTALLED_PROGRAM = Path("/opt/ringtrue")
 """Where scripts/install puts them."""
 MAX_BYTES = 1_000_000
-SOURCES = ("sip", "audiosocket", "websocket", "mirror", "sound")
+SOURCES = ("siprec", "sip", "audiosocket", "websocket", "mirror", "sound")
 SECRETS = (".password", ".secret")
 """Their values are kept out of messages, which go to the journal."""
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
@@ -47,6 +48,7 @@ KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "
 @dataclass(frozen=True)
 class Config:
     # A source is on when its table is present.
+    siprec: SiprecSettings | None = None
     sip: SipSettings | None = None
     audiosocket: AudioSocketSettings | None = None
     websocket: WebSocketSettings | None = None

@@ -14,6 +14,7 @@ from agent.events.syslog import Syslog
 from agent.ingest.audiosocket import AudioSocketSource
 from agent.ingest.mirror import MirrorSource
 from agent.ingest.sip.source import SipSource
+from agent.ingest.siprec.source import SiprecSource
 from agent.ingest.sound import SoundSource
 from agent.ingest.source import Source
 from agent.ingest.websocket import WebSocketSource
@@ -23,6 +24,7 @@ SOURCES: dict[str, Callable[[Any], Source]] = {
     "websocket": WebSocketSource,
     "mirror": MirrorSource,
     "sound": SoundSource,
+    "siprec": SiprecSource,
     "sip": SipSource,  # Last, so that no other's mistake leaves its processes behind.
 }
 

@@ -65,7 +65,6 @@ class Dialog:
 
     def _compose(self, method: str, branch: str, body: str = "", headers: Iterable[str] = ()) -> bytes:
         lines = [
-            f"{method} sip:ringtrue@{self._there} SIP/2.0",
             f"Via: SIP/2.0/{self._transport} {self._here};branch=z9hG4bK{branch};rport",
             f"From: {self._from}",
             f"To: {self._to}",
@@ -73,10 +72,8 @@ class Dialog:
             f"CSeq: {self._sequence} {method}",
             f"Contact: <sip:phone@{self._here};transport={self._transport.lower()}>",
             "Max-Forwards: 70",
-            *headers,
-            f"Content-Length: {len(body.encode())}",
         ]
-        return "\r\n".join([*lines, "", body]).encode()
+        return sipmessage.compose(f"{method} sip:ringtrue@{self._there} SIP/2.0", [*lines, *headers], body)
 
 
 def rtp(payload: bytes, sequence: int, timestamp: int, ssrc: int = 1, payload_type: int = 0) -> bytes:
@@ -100,7 +97,7 @@ def call_by_sip(agent: Address, call_id: str, pcm: Pcm, speed: float = 1.0) -> N
             f"m=audio {port} RTP/AVP 0\r\na=rtcp:{port}\r\na=sendonly\r\n"
         )
         dialog = Dialog(signalling, call_id)
-        answer = dialog.request("INVITE", offer, ["Content-Type: application/sdp"])
+        answer = dialog.request("INVITE", offer)
         if answer.status != 200:
             raise InputError(f"the call was refused with {answer.status}")
         media.connect((HOST, sdp.parse(answer.body)[0].port))

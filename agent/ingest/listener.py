@@ -1,7 +1,8 @@
 """Where a source listens, and whom it lets in."""
 
 from dataclasses import dataclass
-from ipaddress import IPv6Address, ip_address, ip_network
+from functools import cached_property
+from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 from agent.addresses import Address
 
@@ -23,7 +24,7 @@ class ListenerSettings:
             ) from None
         for network in self.allow:
             try:
-                ip_network(network, strict=False)
+                ip_network(network.strip(), strict=False)
             except ValueError:
                 raise ValueError(f"allow must hold IP addresses or networks, not {network!r}") from None
         if not self.allow and not host.is_loopback:
@@ -41,4 +42,8 @@ class ListenerSettings:
             peer = peer.ipv4_mapped or peer
         if not self.allow:
             return peer.is_loopback
-        return any(peer in ip_network(network, strict=False) for network in self.allow)
+        return any(peer in network for network in self._networks)
+
+    @cached_property
+    def _networks(self) -> list[IPv4Network | IPv6Network]:
+        return [ip_network(network.strip(), strict=False) for network in self.allow]

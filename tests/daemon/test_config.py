@@ -13,6 +13,8 @@ from agent.errors import InputError
 
 WHOLE = """[sip]
 listen = "127.0.0.1:5070"
+[siprec]
+listen = "127.0.0.1:5080"
 [audiosocket]
 listen = "127.0.0.1:9092"
 [syslog]

@@ -11,6 +11,7 @@ from agent.ingest.signalling import sdp
 from agent.media.codecs.g711 import MU_LAW
 
 SPEED = 4
+BURST = 100
 METADATA = """<recording xmlns="urn:ietf:params:xml:ns:recording:1"><datamode>complete</datamode>
 <session session_id="s"><sipSessionID>{call_id}</sipSessionID></session>
 <participant participant_id="a"><nameID aor="sip:alice@example.com"/></participant>
@@ -25,6 +26,26 @@ def packets(pcm, sequence=1000, timestamp=16000, ssrc=1, law=MU_LAW, payload_typ
         rtp(payload, sequence + number, timestamp + number * SAMPLES, ssrc, payload_type)
         for number, payload in enumerate(law.encode(pcm))
     ]
+
+
+def partial(*elements):
+    return f"<recording><datamode>partial</datamode>{''.join(elements)}</recording>"
+
+
+def joins(name, session="s", sends="x"):
+    """The elements of metadata for a new participant, whose id is the name's first letter."""
+    return (
+        f'<participant participant_id="{name[0]}"><nameID aor="sip:{name}@example.com"/></participant>'
+        + association(name, "associate", session)
+        + f'<participantstreamassoc participant_id="{name[0]}"><send>{sends}</send></participantstreamassoc>'
+    )
+
+
+def association(name, kind="disassociate", session="s"):
+    return (
+        f'<participantsessionassoc participant_id="{name[0]}" session_id="{session}">'
+        f"<{kind}-time>2024-05-01T10:00:00Z</{kind}-time></participantsessionassoc>"
+    )
 
 
 def multipart(*parts):
@@ -80,15 +101,25 @@ class Client(Dialog, ExitStack):
     def streams_of(self, response):
         return sdp.parse(response.descriptions()[0])
 
-    def send(self, *streams, speed=SPEED):
-        for row in paced(zip(*streams, strict=True), speed):
+    def send(self, *streams, speed=None):
+        """Without a speed, as fast as they are read."""
+        rows = zip(*streams, strict=True)
+        for number, row in enumerate(paced(rows, speed) if speed else rows, 1):
             for media, answer, packet in zip(self.media, self.answer, row, strict=False):
                 if packet:
                     media.sendto(packet, (self.host, answer.port))
-        self.settle()
+            if number % BURST == 0:
+                self.settle()
+
+    def describe(self, metadata, method="UPDATE"):
+        """Send metadata with no SDP. A re-INVITE is then made an offer, which the ACK answers."""
+        self.ack_body = self.offer() if method == "INVITE" else ""
+        response = self.request(method, metadata, ["Content-Type: application/rs-metadata+xml"])
+        self.ack_body = ""
+        return response
 
     def settle(self):
-        """Wait until the worker has read what was sent, so that a BYE cannot overtake it."""
+        """Wait until what was sent has been read, so that no buffer overflows."""
         ports = "|".join(f"{answer.port:04X}" for answer in self.answer)
         unread = re.compile(rf"^ *\d+: \w+:({ports}) \S+ \w+ \w+:(?!0{{8}})", re.MULTILINE)
         with open("/proc/net/udp6" if ":" in self.host else "/proc/net/udp") as table:  # noqa: PTH123
@@ -103,6 +134,7 @@ class Client(Dialog, ExitStack):
         self.connection.sendall(
             "\r\n".join([f"SIP/2.0 {status} Answer", *copied, "Content-Length: 0", "", ""]).encode()
         )
+        return request
 
     def _compose(self, method, branch, body="", headers=()):
         if method == "ACK" and self.ack_body:

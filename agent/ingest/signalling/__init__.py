@@ -1,1 +1,1 @@
-"""SIP, SDP and SIPREC metadata, parsed with no I/O."""
+"""SIP, SDP and SIPREC metadata, and the sessions and legs that they describe. Nothing here does I/O."""

@@ -34,11 +34,22 @@ class Media:
     label: str | None
     keyed: bool
     """Whether it offers SRTP keys, which under a plain profile the other side may decline."""
+    crypto: tuple[str, ...] = ()
+    """Its `a=crypto` values (RFC 4568), the most preferred first."""
+    listed: tuple[str, ...] = ()
+    """The formats on its `m=` line, as written."""
+    connection: str = ""
+    """Its `c=` line, as written."""
 
     @property
     def codecs(self) -> list[str]:
         """The most preferred first, without DTMF and comfort noise."""
         return [form.name for form in self.formats.values() if form.name not in NOT_AUDIO]
+
+    @property
+    def is_audio(self) -> bool:
+        """Whether it is an audio stream that has not been removed or refused."""
+        return self.kind == "audio" and self.port != 0
 
     @property
     def secure(self) -> bool:
@@ -72,15 +83,19 @@ def _media(lines: _Lines, session: dict[str, str]) -> Media:
         raise InputError(f"the SDP has a malformed m= line: {own['m'][:80]!r}")
     fields = session | own
     directions = [name for level in (own, session) for name in DIRECTIONS if f"a={name}" in level]
+    listed = (match[4] or "").split()
     return Media(
         kind=match[1].lower(),
         port=int(match[2]),
         protocol=match[3].upper(),
         address=_address(fields.get("c", "")),
-        formats=_formats((match[4] or "").split(), lines),
+        formats=_formats(listed, lines),
         direction=directions[0] if directions else "sendrecv",
         label=own.get("a=label"),
         keyed="a=crypto" in fields or "a=fingerprint" in fields,
+        crypto=tuple(value for name, value in lines if name == "a=crypto"),
+        listed=tuple(listed),
+        connection=fields.get("c", ""),
     )
 
 

@@ -1,7 +1,7 @@
 """SIP messages (RFC 3261), read as leniently as real equipment writes them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -16,6 +16,7 @@ START_LINE = re.compile(
     re.MULTILINE,
 )
 _BLANK_LINE = re.compile(rb"\n\r?\n")
+_LIST_ITEM = re.compile(r'(?:"(?:[^"\\]|\\.)*"?|<[^>]*>?|[^,"<])+')
 _COMPACT = {
     "c": "content-type",
     "e": "content-encoding",
@@ -42,6 +43,11 @@ class Part:
     def header(self, name: str) -> str:
         """The first value of a header, or "" if there is none."""
         return self.headers.get(name.lower(), [""])[0]
+
+    def values(self, name: str) -> list[str]:
+        """Every value of a header that holds a list, whether on one line or on several."""
+        lines = self.headers.get(name.lower(), [])
+        return [value for line in lines for item in _LIST_ITEM.findall(line) if (value := item.strip())]
 
     @property
     def content_type(self) -> str:
@@ -76,6 +82,12 @@ class SipMessage(Part):
         return self.header("call-id")
 
     @property
+    def sequence(self) -> int | None:
+        """The number in its CSeq."""
+        number = re.match(r"[0-9]{1,10}\b", self.header("cseq"))
+        return int(number[0]) if number else None
+
+    @property
     def siprec(self) -> bool:
         """Whether its headers announce a recording session (RFC 7866)."""
         required = ",".join(self.headers.get("require", [])).lower()
@@ -84,6 +96,15 @@ class SipMessage(Part):
     def descriptions(self) -> list[bytes]:
         """Its bodies of SDP."""
         return [part.body for part in self.parts() if part.content_type == "application/sdp"]
+
+    def metadata(self) -> list[bytes]:
+        """Its bodies of SIPREC metadata."""
+        return [
+            part.body
+            for part in self.parts()
+            if part.content_type != "application/sdp"
+            and ("metadata" in part.content_type or "recording-session" in part.header("content-disposition"))
+        ]
 
 
 @dataclass(frozen=True)
@@ -96,14 +117,32 @@ class Party:
 
     @classmethod
     def parse(cls, value: str) -> "Party":
-        value = re.sub(r'^\s*"(?:[^"\\]|\\.)*"', "", value)  # A display name may hold anything.
-        if "<" in value:
-            uri, _, parameters = value.partition("<")[2].partition(">")
-        else:
-            uri, _, parameters = value.partition(";")
-        user = re.split("[@;?]", uri.strip().split(":", 1)[-1], maxsplit=1)[0]
-        tag = re.search(r";\s*tag\s*=\s*([^;\s]+)", f";{parameters}", re.I)
-        return cls(unquote(user.partition(":")[0] if "@" in uri else user), tag[1] if tag else "")
+        uri, parameters = split_address(value)
+        user = re.split("[@;?]", uri.split(":", 1)[-1], maxsplit=1)[0]
+        tag = parameter(f";{parameters}", "tag")
+        return cls(unquote(user.partition(":")[0] if "@" in uri else user), tag or "")
+
+
+def split_address(value: str) -> tuple[str, str]:
+    """The URI in a From, To, Contact or Route header, and the header's own parameters."""
+    value = re.sub(r'^\s*"(?:[^"\\]|\\.)*"', "", value)  # A display name may hold anything.
+    uri, _, parameters = value.partition("<")[2].partition(">") if "<" in value else value.partition(";")
+    return uri.strip(), parameters
+
+
+def parameter(text: str, name: str) -> str | None:
+    """The value of `;name=value`. It is "" for a bare `;name`, and None if there is neither."""
+    found = re.search(rf";\s*{name}\s*(?:=\s*([^;\s]*)|(?=;|$))", text, re.I)
+    return found and (found[1] or "")
+
+
+def compose(first_line: str, headers: Iterable[str], body: str = "") -> bytes:
+    """A message. A body is SDP unless `headers` gives its type. A peer's text cannot start a line."""
+    lines = [first_line, *headers]
+    if body and not any(line.lower().startswith(("content-type:", "c:")) for line in lines):
+        lines.append("Content-Type: application/sdp")
+    lines.append(f"Content-Length: {len(body.encode())}")
+    return "\r\n".join([*(re.sub("[\r\n]", " ", line) for line in lines), "", body]).encode()
 
 
 def parse(data: bytes) -> SipMessage:
@@ -126,6 +165,8 @@ class Framer:
     """Cuts a TCP stream into messages. It skips keep-alives, and finds its place again after a gap."""
 
     def __init__(self) -> None:
+        self.oversized = 0
+        """How many messages were skipped for being over the limit."""
         self._buffer = bytearray()
         self._searched = 0
         self._length: int | None = None
@@ -147,6 +188,7 @@ class Framer:
             if not end:
                 self._searched = max(0, len(self._buffer) - 2)
                 if len(self._buffer) > LONGEST_BYTES:
+                    self.oversized += 1
                     self._drop(len(self._buffer))
                 return False
             head = bytes(self._buffer[: end.end()])
@@ -156,6 +198,7 @@ class Framer:
                 self._drop(start.start())
                 self._length = len(head) - start.start() + (body or 0)
             else:
+                self.oversized += bool(start)
                 self._drop(len(head))
         return True
 

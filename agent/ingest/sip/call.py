@@ -1,25 +1,25 @@
-"""One incoming call or recording session, inside a worker. Each of its audio streams is a leg."""
+"""One incoming call or recording session, inside a worker."""
 
 import functools
 import logging
 import re
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ParamSpec
 
 import pjsua2 as pj
 
 from agent.errors import InputError
-from agent.ingest.signalling import sdp, sipmessage
+from agent.ingest.signalling import sdp
+from agent.ingest.signalling.identity import Identity
+from agent.ingest.signalling.session import GONE, Agreed, Declined
+from agent.ingest.signalling.sipmessage import Party, SipMessage
 from agent.ingest.sip import native
-from agent.ingest.sip.identity import Identity
-from agent.ingest.sip.messages import Closed, Key, Opened, Send
-from agent.ingest.sip.stream import Stream
-from agent.media.formats import STATIC_FORMATS, UNKNOWN_CODEC
-
-GONE = (408, 481, 503)
-"""The answers to a probe that mean that the call is over: none at all, no such call, and no connection."""
+from agent.ingest.sip.gate import Answer, parsed
+from agent.ingest.sip.media import Media
+from agent.ingest.sip.messages import Described, Ended, Negotiated, Packets, Send
+from agent.media.formats import STATIC_FORMATS, UNKNOWN_CODEC, registered_name
 
 log = logging.getLogger(__name__)
 Arguments = ParamSpec("Arguments")
@@ -40,29 +40,49 @@ def callback(method: Callable[Arguments, None]) -> Callable[Arguments, None]:
     return guarded
 
 
-def as_bytes(text: str) -> bytes:
-    """The bytes that pjsua2 made this text from."""
-    return text.encode(errors="surrogateescape")
+def dialog_of(request: SipMessage) -> tuple[str, str]:
+    return request.call_id, Party.parse(request.header("from")).tag
+
+
+def streams_of(message: SipMessage) -> list[sdp.Media]:
+    """None if its SDP can't be read, on which PJSIP has its own say."""
+    with suppress(InputError):
+        for description in message.descriptions():
+            return sdp.parse(description)
+    return []
+
+
+def declined(media: sdp.Media) -> Declined:
+    offered = f"{', '.join(media.codecs) or 'an unknown codec'} over {media.protocol}"
+    detail = f"this build of pjsua2 does not take {offered}: [siprec] takes more"
+    return Declined(media.label, next(iter(media.codecs), UNKNOWN_CODEC), "codec", detail)
 
 
 class Call(pj.Call):
-    def __init__(self, account: Any, call_id: int, serial: int, identity: Identity, send: Send) -> None:
-        super().__init__(account, call_id)
-        self._serial = serial
-        self._identity = identity
-        self._send = send
-        self._own_media: list[sdp.Media] = []
-        self._streams: dict[int, Stream] = {}
-        self._legs: dict[int, dict[str, str]] = {}  # The details that each was opened with.
-        self._declined: set[int] = set()
-        self._probed = time.monotonic()
-        self._peer_is_gone = False
-        self.over = False
+    """One of PJSIP's places for a call, which serves one call after another.
 
-    def accept(self) -> None:
+    It is never destroyed, because pjsua2 would then hang up whichever call had the place by that time.
+    """
+
+    def __init__(self, account: Any, number: int, media: Media, send: Send) -> None:
+        super().__init__(account, number)
+        self.over = True
+        self._media = media
+        self._send = send
+
+    def accept(self, serial: int, invite: SipMessage) -> None:
+        native.attach(self)
+        self.over, self.serial, self.dialog = False, serial, dialog_of(invite)
+        self._theirs, self._own = streams_of(invite), list[sdp.Media]()
+        self._labels = [media.label for media in self._theirs] or _expected_labels(invite)
+        self._streams: dict[int, int] = {}  # PJSIP's, by the place of their m= line.
+        self._described = invite.sequence, invite.method
+        self._answered = Answer(200)  # The latest response that had SDP.
+        self._heard_s = self._probed_s = time.monotonic()
+        self._peer_is_gone = False
         answer = pj.CallOpParam(True)
         answer.statusCode = 200
-        self._take_every_stream(answer.opt, self._identity.offer)
+        self._take_every_stream(answer.opt)
         self.answer(answer)
 
     def end(self) -> None:
@@ -71,29 +91,46 @@ class Call(pj.Call):
             self.hangup(pj.CallOpParam())
         self.finish()
 
-    def finish(self) -> None:
-        """End the legs. After this the call's number in PJSIP may be another's, and must not be used."""
-        self.over = True
-        for stream in self._streams.values():
-            stream.close()
-        for index in self._legs:
-            self._send(Closed((self._serial, index)))
-        self._streams, self._legs = {}, {}
+    def finish(self, refusal: int | None = None) -> None:
+        if not self.over:
+            if refusal == 488:
+                self._negotiated()
+            self.over, self._streams = True, {}
+            self._send(Ended(self.serial, refusal))
 
-    @property
-    def resting(self) -> bool:
-        return all(stream.resting for stream in self._streams.values())
+    def requested(self, request: SipMessage) -> Answer | None:
+        """Take a request within the call. PJSIP would refuse one with only metadata, so that is answered."""
+        if request.method == "ACK" and not self._theirs:
+            self._theirs = streams_of(request)
+        if request.method not in ("INVITE", "UPDATE", "INFO") and not (
+            request.method == "ACK" and request.body
+        ):
+            return None
+        if (request.sequence or 0) > (self._described[0] or 0) or request.method == "ACK" != self._described[
+            1
+        ]:
+            self._described = request.sequence, request.method
+            self._send(Described(self.serial, request))
+        with suppress(InputError):
+            if request.method != "ACK" and request.metadata() and not request.descriptions():
+                return (
+                    self._answered if request.method == "INVITE" else self._answered._replace(description="")
+                )
+        return None
+
+    def collect(self, received: Mapping[int, list[bytes]]) -> None:
+        for index, stream in self._streams.items():
+            if packets := received.get(stream):
+                self._heard_s = time.monotonic()
+                self._send(Packets(self.serial, index, packets, self._heard_s))
 
     @callback
-    def tick(self, probe_s: float, resting: Container[Key]) -> None:
-        for index in self._streams.keys() & self._legs.keys():
-            self._streams[index].tick(rest=(self._serial, index) in resting)
-        heard = max([self._probed, *(stream.heard for stream in self._streams.values())])
+    def probe(self, after_s: float) -> None:
         gone, self._peer_is_gone = self._peer_is_gone, False
-        if gone and heard == self._probed:  # Media since the probe outweighs its failure.
+        if gone and self._heard_s < self._probed_s:  # Media since the probe outweighs its failure.
             self.end()
-        elif time.monotonic() - heard > probe_s:
-            self._probed = time.monotonic()  # Silence alone proves nothing: the call may be on hold.
+        elif time.monotonic() - max(self._heard_s, self._probed_s) > after_s:
+            self._probed_s = time.monotonic()  # Silence alone proves nothing: the call may be on hold.
             probe = pj.CallSendRequestParam()
             probe.method = "OPTIONS"
             try:
@@ -111,17 +148,16 @@ class Call(pj.Call):
         state = change.e.body.tsxState
         if state.tsx.role == pj.PJSIP_ROLE_UAC:
             self._peer_is_gone |= state.tsx.method == "OPTIONS" and state.tsx.statusCode in GONE
-        elif state.type == pj.PJSIP_EVENT_RX_MSG and state.tsx.method == "UPDATE":
-            self._update(state.src.rdata)
-
-    @callback
-    def onCallRxReinvite(self, reinvite: Any) -> None:
-        self._update(reinvite.rdata)
+        elif state.type == pj.PJSIP_EVENT_TX_MSG and state.tsx.statusCode == 200:
+            response = parsed(state.src.tdata)
+            for description in response.descriptions():
+                self._answered = Answer(200, response.header("contact"), description.decode(errors="replace"))
 
     @callback
     def onCallRxOffer(self, offer: Any) -> None:
-        self._identity.offer = sdp.parse(native.sdp_text(int(offer.offer.pjSdpSession)))
-        self._take_every_stream(offer.opt, self._identity.offer)
+        self._theirs = sdp.parse(native.sdp_text(int(offer.offer.pjSdpSession)))
+        self._labels = [media.label for media in self._theirs]
+        self._take_every_stream(offer.opt)
 
     @callback
     def onCallTransferRequest(self, request: Any) -> None:
@@ -133,85 +169,61 @@ class Call(pj.Call):
 
     @callback
     def onCallSdpCreated(self, created: Any) -> None:
-        """RFC 7866 wants each stream's label in the answer, and only native SIPREC puts it there."""
+        """RFC 7866 wants each stream's label in the answer."""
         text = native.sdp_text(int(created.sdp.pjSdpSession))
-        self._own_media = sdp.parse(text)
         session, *sections = re.split(r"(?m)^(?=m=)", text.decode(errors="replace"))
-        for index, offered in enumerate(self._identity.offer[: len(sections)]):
-            if offered.label and offered.label.isprintable() and "\na=label:" not in sections[index]:
-                sections[index] += f"a=label:{offered.label}\r\n"
-        created.sdp.wholeSdp = session + "".join(sections)
+        for index, label in enumerate(self._labels[: len(sections)]):
+            if label and label.isprintable() and "\na=label:" not in sections[index]:
+                sections[index] += f"a=label:{label}\r\n"
+        # PJSIP would answer the next stream with the port and label of one that has no codec in common.
+        for index, (theirs, own) in enumerate(zip(self._theirs, sdp.parse(text), strict=False)):
+            if len(sections) > 1 and set(theirs.codecs).isdisjoint(own.codecs):
+                sections[index] = re.sub(r"^(m=\S+) \d+", r"\1 0", sections[index])
+        created.sdp.wholeSdp = labelled = session + "".join(sections)
+        self._own = sdp.parse(labelled.encode())
 
     @callback
     def onStreamCreated(self, created: Any) -> None:
-        index = created.streamIdx
-        formats = dict(STATIC_FORMATS)
-        for media in (*self._own_media[index : index + 1], *self._identity.offer[index : index + 1]):
-            formats |= media.formats
-        self._streams[index] = Stream(self, (self._serial, index), created, formats, self._send)
+        self._streams[created.streamIdx] = int(created.stream)
 
     @callback
     def onStreamDestroyed(self, destroyed: Any) -> None:
-        if stream := self._streams.pop(destroyed.streamIdx, None):
-            stream.close()
-            if destroyed.streamIdx in self._legs:
-                stream.collect()
+        self._streams.pop(destroyed.streamIdx, None)
 
     @callback
     def onCallMediaState(self, _: Any) -> None:
-        self._open_legs()
-        for index, media in self._unserved():
-            if media.direction == "inactive":  # PJSIP makes no stream until the hold is over.
-                self._open(index, next(iter(media.codecs), UNKNOWN_CODEC))
-            else:
-                self._declined.add(index)
-                self._send(self._identity.declined(media))
+        if self.over:
+            return
+        self._negotiated()
         # Some peers send nothing until they have heard something.
         silence = pj.Endpoint.instance().audDevManager().getCaptureDevMedia()
-        for media in self.getInfo().media:
-            if media.index in self._streams and media.dir & pj.PJMEDIA_DIR_ENCODING:
-                silence.startTransmit(self.getAudioMedia(media.index))
-
-    def _take_every_stream(self, setting: Any, offer: list[sdp.Media]) -> None:
-        setting.audioCount = max(sum(media.kind == "audio" for media in offer), 1)
-        setting.videoCount = 0
-        setting.textCount = 0
-
-    def _update(self, received: Any) -> None:
-        with suppress(InputError):
-            self._identity.update(sipmessage.parse(as_bytes(received.wholeMsg)))
-        self._open_legs()
-
-    def _open_legs(self) -> None:
-        """A stream stays one leg through hold and codec changes, until another party speaks in it."""
         for index, stream in self._streams.items():
-            details = self._details(index)
-            if index in self._legs and _speaker(details) not in (None, _speaker(self._legs[index])):
-                stream.collect()
-                self._send(Closed((self._serial, index)))
-                del self._legs[index]
-            if index not in self._legs:
-                self._open(index, stream.codec)
-                stream.begin_leg()
+            info = self.getStreamInfo(index)
+            self._media.divert(stream, info.remoteRtpAddress, info.remoteRtcpAddress)
+            if info.dir & pj.PJMEDIA_DIR_ENCODING:
+                silence.startTransmit(self.getAudioMedia(index))
 
-    def _unserved(self) -> list[tuple[int, sdp.Media]]:
-        """The offered audio streams that have no leg."""
-        offered = enumerate(self._identity.offer)
-        served = self._legs.keys() | self._declined
-        return [
-            (index, media)
-            for index, media in offered
-            if media.kind == "audio" and media.port and index not in served
-        ]
+    def _take_every_stream(self, setting: Any) -> None:
+        setting.audioCount = sum(media.kind == "audio" for media in self._theirs) or len(self._labels) or 1
+        setting.videoCount = setting.textCount = 0
 
-    def _open(self, index: int, codec: str) -> None:
-        self._legs[index] = self._details(index)
-        self._send(Opened((self._serial, index), self._identity.call_id, codec, self._legs[index]))
-
-    def _details(self, index: int) -> dict[str, str]:
-        offer = self._identity.offer
-        return self._identity.details(offer[index].label if index < len(offer) else None)
+    def _negotiated(self) -> None:
+        outcomes: dict[int, Agreed | Declined] = {}
+        for index, media in enumerate(self._theirs or self._own):
+            own = self._own[index] if index < len(self._own) else media
+            formats = STATIC_FORMATS | own.formats | media.formats
+            if index in self._streams:
+                codec = registered_name(self.getStreamInfo(index).codecName)
+                outcomes[index] = Agreed(media.label or own.label, codec, formats)
+            elif media.is_audio and media.direction == "inactive":  # PJSIP makes no stream during a hold.
+                outcomes[index] = Agreed(media.label, next(iter(media.codecs), UNKNOWN_CODEC), formats)
+            elif media.is_audio:
+                outcomes[index] = declined(media)
+        self._send(Negotiated(self.serial, outcomes))
 
 
-def _speaker(details: dict[str, str]) -> str | None:
-    return details.get(details.get("direction", ""))
+def _expected_labels(invite: SipMessage) -> Sequence[str | None]:
+    identity = Identity(invite, "")
+    with suppress(InputError):
+        identity.update(invite)
+    return identity.expected_labels

@@ -7,50 +7,41 @@ import pjsua2 as pj
 
 from agent.addresses import Address
 from agent.errors import InputError
+from agent.ingest.signalling.settings import TlsSettings
 from agent.ingest.sip import native
 from agent.ingest.sip.media import BRIDGE_FRAME_MS, BRIDGE_RATE
-from agent.ingest.sip.settings import SipSettings, TlsSettings
+from agent.ingest.sip.settings import SipSettings
 from agent.media.formats import registered_name
 
 OLDEST_OPENSSL = 0x30000000
-JITTER_BUFFER_MS = 4000
-"""It is emptied at every tick. Its size is how long the worker can stall without losing audio."""
 
 
 def start(library: Any, account: Any, settings: SipSettings) -> dict[str, Any]:
     """Start listening, and describe the build."""
+    version = library.libVersion()
+    if (version.major, version.minor) not in native.VERSIONS:
+        known = ", ".join(f"{major}.{minor}" for major, minor in native.VERSIONS)
+        raise InputError(f"[sip] works with PJSIP {known}, and this is {version.full}: use [siprec] instead")
     native.silence_log()
     if settings.address.ipv6 and pj.AccountConfig().mediaConfig.ipv6Use == pj.PJSUA_IPV6_DISABLED:
-        raise InputError("sip.listen: this pjsua2 was built without IPv6 (PJ_HAS_IPV6)")
+        raise InputError("sip.listen: this pjsua2 was built without IPv6 (PJ_HAS_IPV6): use [siprec]")
     try:
         library.libCreate()
         library.libInit(_library_config(settings))
-        native_siprec = native.speaks_siprec()
-        if not native_siprec:
+        if not (native_siprec := native.speaks_siprec()):
             native.accept_siprec()
         _listen(library, settings)
         library.libStart()
-        codecs = _plain_decoders(library)
         account.create(_account_config(settings, native_siprec), True)
     except pj.Error as error:
         raise InputError(f"PJSIP cannot start: {error.info()}") from None
+    codecs = [registered_name(each.codecId.split("/")[0]) for each in library.codecEnum2() if each.priority]
     return {
-        "pjsip": library.libVersion().full,
+        "pjsip": version.full,
         "call_limit": native.call_limit(),
-        "codecs": codecs,
+        "codecs": list(dict.fromkeys(codecs)),
         "native_siprec": native_siprec,
     }
-
-
-def _plain_decoders(library: Any) -> list[str]:
-    """Have each codec give just what was sent, and name them. PJSIP's concealment alters intact audio too."""
-    native.keep_g722_level()
-    enabled = [codec.codecId for codec in library.codecEnum2() if codec.priority]
-    for codec in enabled:
-        parameters = library.codecGetParam(codec)
-        parameters.setting.plc = parameters.setting.vad = False
-        library.codecSetParam(codec, parameters)
-    return list(dict.fromkeys(registered_name(codec.split("/")[0]) for codec in enabled))
 
 
 def _library_config(settings: SipSettings) -> Any:
@@ -68,8 +59,6 @@ def _library_config(settings: SipSettings) -> Any:
     media.maxMediaPorts = 4 * settings.max_calls + 16
     media.sndAutoCloseTime = -1
     media.noVad = True
-    media.jbInit, media.jbMax = 0, JITTER_BUFFER_MS
-    media.jbDiscardAlgo = native.zeroed(media.jbDiscardAlgo)  # PJMEDIA_JB_DISCARD_NONE
     return config
 
 
@@ -101,7 +90,7 @@ def _secure(config: Any, tls: TlsSettings) -> None:
     if (openssl := native.openssl()) and openssl[0] < OLDEST_OPENSSL:
         raise InputError(
             f"sip.tls: this pjsua2 was built with {openssl[1]}, which no longer gets security fixes: "
-            "build PJSIP against OpenSSL 3"
+            "use [siprec], or build PJSIP against OpenSSL 3"
         )
     config.certFile, config.privKeyFile = str(tls.certificate), str(tls.key)
     config.method = pj.PJSIP_SSL_UNSPECIFIED_METHOD
@@ -116,6 +105,9 @@ def _account_config(settings: SipSettings, native_siprec: bool) -> Any:
     config.idUri = f"sip:ringtrue@{settings.address}"
     if native_siprec:
         config.callConfig.siprecUse = pj.PJSUA_SIP_SIPREC_OPTIONAL
+    config.sipConfig.contactParams = ";+sip.srs"
+    # PJSIP does not see the refreshes that the gate answers, so a session timer is left to the peer.
+    config.callConfig.timerUse = pj.PJSUA_SIP_TIMER_INACTIVE
     media = config.mediaConfig
     first, last = settings.rtp_ports
     _bind(media.transportConfig, settings, first)

@@ -1,15 +1,13 @@
 """What a worker tells the daemon. It sends a list of these at every tick, which is also its sign of life.
 
-The daemon sends the settings, then the keys of the legs that rest whenever those change, and None to stop.
+The daemon sends the settings, and None to stop. A call is known by a serial number within its worker.
 """
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from agent.media.formats import Format
-
-Key = tuple[int, int]
-"""A leg within one worker: its call's serial number, and the place of its m= line."""
+from agent.ingest.signalling.session import Streams
+from agent.ingest.signalling.sipmessage import SipMessage
 
 
 class Ready(NamedTuple):
@@ -17,69 +15,48 @@ class Ready(NamedTuple):
 
 
 class Failed(NamedTuple):
-    """The worker could not start."""
+    """The worker could not start, or could not read an INVITE."""
 
     error: str
 
 
-class Notice(NamedTuple):
-    event: dict[str, Any]
+class Began(NamedTuple):
+    serial: int
+    invite: SipMessage
+    peer: str
 
 
-class Opened(NamedTuple):
-    key: Key
-    call_id: str
-    codec: str
-    details: dict[str, str]
+class Described(NamedTuple):
+    """A request that may hold metadata."""
+
+    serial: int
+    request: SipMessage
 
 
-class Decoded(NamedTuple):
-    """Audio from PJSIP's decoder, and the packets that it came in."""
-
-    key: Key
-    pcm: bytes
-    rate: int
-    codec: str
-    bitrate_bps: float | None
-    packets: int
-    lost: int
-
-
-class Skipped(NamedTuple):
-    """Packets that PJSIP only counted, since the leg rests."""
-
-    key: Key
-    seconds: float
-    packets: int
-    lost: int
-
-
-class Diverted(NamedTuple):
-    """From now on the leg's audio comes as `Packets`."""
-
-    key: Key
-    formats: dict[int, Format]
+class Negotiated(NamedTuple):
+    serial: int
+    streams: Streams
 
 
 class Packets(NamedTuple):
-    """RTP that PJSIP has decrypted but not decoded."""
+    """RTP that PJSIP has received and decrypted."""
 
-    key: Key
+    serial: int
+    stream: int
     packets: list[bytes]
+    time_s: float
 
 
-class Declined(NamedTuple):
-    """An offered stream that PJSIP could not take, so a leg that is over at once."""
-
-    call_id: str
-    codec: str
-    details: dict[str, str]
-    detail: str
+class Troubled(NamedTuple):
+    serial: int
+    error: str
 
 
-class Closed(NamedTuple):
-    key: Key
+class Ended(NamedTuple):
+    serial: int
+    refusal: int | None
+    """The status with which its INVITE was turned away, if it was."""
 
 
-Message = Ready | Failed | Notice | Opened | Decoded | Skipped | Diverted | Packets | Declined | Closed
+Message = Ready | Failed | Began | Described | Negotiated | Packets | Troubled | Ended
 Send = Callable[[Message], None]

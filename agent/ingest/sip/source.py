@@ -13,8 +13,8 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from agent.errors import InputError
-from agent.ingest.sip.legs import Legs
-from agent.ingest.sip.messages import Failed, Key, Message, Ready
+from agent.ingest.sip.messages import Failed, Message, Ready
+from agent.ingest.sip.sessions import Sessions
 from agent.ingest.sip.settings import SipSettings
 from agent.ingest.source import Consumer
 
@@ -43,10 +43,7 @@ class Worker:
             self.process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=2, pass_fds=[number], cwd="/"
             )
-        self._resting: frozenset[Key] = frozenset()
-        self._connection: Connection[SipSettings | frozenset[Key] | None, list[Message]] = Connection(
-            ours.detach()
-        )
+        self._connection: Connection[SipSettings | None, list[Message]] = Connection(ours.detach())
         try:
             self._connection.send(settings)
             match self.receive(START_S):
@@ -66,13 +63,6 @@ class Worker:
             raise WorkerLost(f"a PJSIP worker ended with status {self.process.wait()}") from None
         raise WorkerLost(f"a PJSIP worker was stuck for {timeout_s:.0f} s")
 
-    def rest(self, keys: frozenset[Key]) -> None:
-        """Have it leave these legs undecoded, and no others."""
-        if keys != self._resting:
-            self._resting = keys
-            with suppress(OSError):  # The next `receive` tells how it ended.
-                self._connection.send(keys)
-
     def stop(self) -> Iterator[list[Message]]:
         """Have it hang up its calls, and give its last messages."""
         with suppress(WorkerLost, OSError):
@@ -89,7 +79,9 @@ class Worker:
 class SipSource:
     def __init__(self, settings: SipSettings) -> None:
         if not available():
-            raise InputError("[sip] needs pjsua2: install Ringtrue's `sip` extra, or your own build of PJSIP")
+            raise InputError(
+                "[sip] needs pjsua2, from Ringtrue's `sip` extra or your own build: [siprec] does not"
+            )
         self._settings = [settings.for_worker(index) for index in range(settings.workers)]
         self._workers: list[Worker] = []
         try:
@@ -127,7 +119,7 @@ class SipSource:
                     consumer.report(
                         {"event": "source_restarted", **self._about(index), "pid": worker.process.pid}
                     )
-                return _serve(worker, Legs(consumer), stop)
+                return _serve(worker, Sessions(consumer), stop)
             except (InputError, OSError) as error:
                 consumer.report({"event": "source_error", **self._about(index), "error": str(error)})
             steady = time.monotonic() - started > LONGEST_PAUSE_S
@@ -139,13 +131,12 @@ class SipSource:
         return {"source": "sip", "listen": self._settings[index].listen}
 
 
-def _serve(worker: Worker, legs: Legs, stop: threading.Event) -> None:
+def _serve(worker: Worker, sessions: Sessions, stop: threading.Event) -> None:
     try:
         while not stop.is_set():
-            legs.handle(worker.receive(SILENCE_S))
-            worker.rest(legs.resting())
+            sessions.handle(worker.receive(SILENCE_S))
         for messages in worker.stop():
-            legs.handle(messages)
+            sessions.handle(messages)
     finally:
         worker.kill()
-        legs.abandon_all()
+        sessions.abandon_all()

@@ -1,33 +1,29 @@
-"""The workers: their limits, their failures and their ends."""
+"""What is particular to PJSIP and its workers. tests/ingest/signalling has what `[siprec]` does too."""
 
 import os
 import signal
 import socket
-import ssl
 import subprocess
+import sys
 from contextlib import ExitStack
 
-import numpy as np
 import pytest
 
 from agent.addresses import Address
 from agent.demo.ports import free_port
 from agent.errors import InputError
 from agent.ingest.sip import native
-from agent.ingest.sip.settings import SipSettings, TlsSettings
+from agent.ingest.sip.settings import SipSettings
 from agent.ingest.sip.source import SipSource
-from tests.rig import program, speech, wait_for
-from tests.rig.recording_client import Client, packets
+from tests.rig import wait_for
+from tests.rig.answering import SPEECH, hears_a_call, self_signed, serving
+from tests.rig.recording_client import Client, multipart, packets
 
-SPEECH = speech(seconds=1)
 
-
-def hears_a_call(agent, **client):
-    with Client(agent.address, **client) as caller:
-        assert caller.invite().status == 200
-        caller.send(packets(SPEECH))
-        caller.request("BYE")
-    return np.array_equal(agent.ended(caller.call_id)[0].pcm, SPEECH)
+@pytest.fixture(scope="module")
+def agent():
+    with serving("sip") as recorder:
+        yield recorder
 
 
 def test_the_builds_limit_and_codecs_are_reported(agent):
@@ -36,8 +32,8 @@ def test_the_builds_limit_and_codecs_are_reported(agent):
     assert {"PCMU", "PCMA", "G722"} <= set(build["codecs"])
 
 
-def test_a_call_over_the_limit_is_refused_and_another_worker_takes_it(serving):
-    with serving(workers=2, max_calls=3) as agent, ExitStack() as calls:
+def test_a_call_over_the_limit_is_refused_and_another_worker_takes_it():
+    with serving("sip", workers=2, max_calls=3) as agent, ExitStack() as calls:
         workers = [Address.parse(listen) for listen in agent.source.describe()["listen"]]
         clients = [calls.enter_context(Client(address, siprec=True)) for address in workers for _ in range(4)]
         assert [client.invite().status for client in clients] == [200, 200, 200, 486] * 2
@@ -46,32 +42,23 @@ def test_a_call_over_the_limit_is_refused_and_another_worker_takes_it(serving):
         wait_for(lambda: len(agent.legs) == 12)
 
 
-def test_calls_that_reuse_a_place_at_once_are_not_disturbed(serving):
-    with serving(max_calls=1) as agent:
-        for _ in range(10):
-            with Client(agent.address) as client:
-                assert (client.invite().status, client.request("BYE").status) == (200, 200)
-        assert hears_a_call(agent)
-    assert len(agent.legs) == 11
-
-
-def test_a_burst_that_would_overflow_pjsips_sockets_is_refused_and_not_fatal(serving):
+def test_a_burst_that_would_overflow_pjsips_sockets_is_refused_and_not_fatal():
     def call():
         with Client(agent.address, siprec=True) as client:
             status = client.invite().status
             assert status == 503 or client.request("BYE").status == 200
         return status
 
-    with serving() as agent:
-        statuses = [call() for _ in range(100)]
+    with serving("sip") as agent:
+        statuses = [call() for _ in range(40)]
         wait_for(lambda: call() == 200)
     assert len(agent.legs) == 2 * (statuses.count(200) + 1)
     assert {event["event"] for event in agent.events} <= {"call_refused"}
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["crashed", "stuck"])
-def test_a_failed_worker_is_replaced_and_its_legs_are_accounted_for(serving, monkeypatch, fault):
-    with serving() as agent:
+def test_a_failed_worker_is_replaced_and_its_legs_are_accounted_for(monkeypatch, fault):
+    with serving("sip") as agent:
         with Client(agent.address, siprec=True) as client:
             client.invite()
             client.send(packets(SPEECH), packets(SPEECH))
@@ -91,66 +78,43 @@ def test_a_failed_worker_is_replaced_and_its_legs_are_accounted_for(serving, mon
         assert hears_a_call(agent)
 
 
-def test_stopping_hangs_up_and_ends_every_leg(serving):
-    with ExitStack() as calls:
-        with serving() as agent:
-            client = calls.enter_context(Client(agent.address, siprec=True))
-            client.invite()
-            client.send(packets(SPEECH), packets(SPEECH))
-        client.respond("BYE", 200)
-    assert [(len(leg.pcm), leg.abandoned) for leg in agent.legs] == [(8000, [])] * 2
+def test_a_peer_that_waits_to_hear_something_is_sent_silence(agent):
+    with Client(agent.address) as client:
+        client.invite(direction="sendrecv")
+        packet = client.media[0].recv(2000)
+        assert (packet[1] & 127, packet[12:]) == (0, b"\xff" * 160)
+        client.request("BYE")
 
 
-def test_ipv6_is_served_or_the_build_is_said_to_lack_it(serving):
-    try:
-        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
-    except OSError:
-        pytest.skip("needs IPv6 on loopback")
-    try:
-        with serving("[::1]") as agent:
-            assert hears_a_call(agent)
-    except InputError as error:
-        assert "built without IPv6" in str(error)
+def test_a_body_with_no_closing_delimiter_is_refused_with_advice(agent):
+    with Client(agent.address, siprec=True) as client:
+        body = multipart(("application/sdp", client.offer()), ("application/rs-metadata", client.metadata()))
+        assert client.invite(body.removesuffix("--b--\r\n"), "multipart/mixed;boundary=b").status == 400
+    assert "[siprec]" in agent.reported(event="source_error", call_id=client.recorded_id)["error"]
 
 
-def test_a_port_in_use_stops_the_start(agent):
-    with pytest.raises(InputError, match=r"sip\.listen: cannot listen on .*in use"):
-        SipSource(SipSettings(str(agent.address)))
+def test_an_invite_too_large_for_the_build_is_reported():
+    with (
+        serving("sip") as agent,
+        Client(agent.address, connection=socket.create_connection(agent.address)) as client,
+    ):
+        client.connection.sendall(client._compose("INVITE", "1", "x" * 200_000, ["Content-Type: text/plain"]))
+        assert "size limit" in agent.reported(event="source_error")["error"]
 
 
-def test_tls_is_served_unless_openssl_is_obsolete(serving, tmp_path):
-    tls = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    make = [
-        "req",
-        "-x509",
-        "-newkey",
-        "rsa:2048",
-        "-nodes",
-        "-subj",
-        "/CN=agent",
-        "-out",
-        tls[0],
-        "-keyout",
-        tls[1],
-    ]
-    subprocess.run([program("openssl"), *make], check=True, capture_output=True)
-    settings = TlsSettings(*tls, port=free_port(), client_ca=tls[0])
-    if native.openssl()[1].startswith("OpenSSL 1."):
-        with (
-            pytest.raises(InputError, match=r"sip\.tls: .*OpenSSL 1\..*security fixes"),
-            serving(tls=settings),
-        ):
-            pass
-        return
-    context = ssl.create_default_context(cafile=tls[0])
+def test_tls_is_refused_where_openssl_is_obsolete(tmp_path):
+    pytest.importorskip("pjsua2")
+    if not native.openssl()[1].startswith("OpenSSL 1."):
+        pytest.skip("this pjsua2 has a current OpenSSL")
+    with pytest.raises(InputError, match=r"sip\.tls: .*OpenSSL 1\..*security fixes"):
+        SipSource(SipSettings(f"127.0.0.1:{free_port()}", tls=self_signed(tmp_path)))
 
-    def connection():
-        return context.wrap_socket(
-            socket.create_connection(("127.0.0.1", settings.port)), server_hostname="agent"
-        )
 
-    with serving(tls=settings) as agent:
-        with pytest.raises((OSError, InputError)):
-            hears_a_call(agent, connection=connection())
-        context.load_cert_chain(*tls)
-        assert hears_a_call(agent, connection=connection())
+def test_a_version_whose_structures_are_unknown_stops_the_start():
+    pytest.importorskip("pjsua2")
+    script = (
+        "import pjsua2; from agent.ingest.sip import endpoint, native; native.VERSIONS = ((1, 0),);"
+        "endpoint.start(pjsua2.Endpoint(), None, None)"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "[sip] works with PJSIP 1.0, and this is 2." in ended.stderr

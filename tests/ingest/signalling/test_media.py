@@ -1,21 +1,25 @@
-"""RTP through a real PJSIP, as irregular as peers send it."""
+"""RTP, as irregular as peers send it. Every test runs against both `[siprec]` and `[sip]`."""
 
-import itertools
+import base64
 import random
 
 import numpy as np
+import pylibsrtp
 import pytest
 
 from agent.demo.phone import rtp
 from agent.media.codecs import g722
 from agent.media.codecs.base import split
 from agent.media.codecs.g711 import A_LAW, MU_LAW
+from agent.media.formats import STATIC_FORMATS
 from agent.media.rtp import parse
-from tests.rig import speech, wait_for
+from agent.media.rtpstream import RtpStream
+from tests.rig import speech
+from tests.rig.recorder import RecordedLeg
 from tests.rig.recording_client import Client, packets
 
 FIRST, SECOND = np.split(speech()[4000:36000], 2)  # 2 s, or 100 packets, each.
-TAIL = 4000
+BOTH = np.concatenate([FIRST, SECOND])
 
 
 def call(agent, stream, **offer):
@@ -53,7 +57,7 @@ def test_wideband_audio_stays_wideband(agent):
     leg = call(agent, stream, formats="RTP/AVP 9")
     assert {(audio.rate, audio.channel.codec) for audio in leg.audio} == {(16000, "G722")}
     ours = g722.G722Decoder().decode(b"".join(payloads)).pcm
-    assert np.std(leg.pcm[-TAIL:] - ours[-TAIL:]) < 0.01 * np.std(pcm)
+    assert np.array_equal(leg.pcm, ours)
 
 
 @pytest.mark.parametrize(
@@ -70,13 +74,13 @@ def test_wideband_audio_stays_wideband(agent):
 def test_a_new_ssrc_or_numbering_is_the_same_leg_with_no_loss(agent, change):
     leg = call(agent, packets(FIRST) + packets(SECOND, **change), attributes="a=ssrc:1 cname:alice\r\n")
     assert leg.ends == [{"packets": 200, "lost": 0}]
-    assert np.array_equal(leg.pcm[-TAIL:], SECOND[-TAIL:])
+    assert np.array_equal(leg.pcm, BOTH)
 
 
 def test_a_payload_type_that_was_not_asked_for_is_decoded_as_it_says(agent):
     leg = call(agent, packets(FIRST) + packets(SECOND, 1100, 32000, law=A_LAW, payload_type=8))
     assert (leg.audio[0].channel.codec, leg.audio[-1].channel.codec) == ("PCMU", "PCMA")
-    assert np.array_equal(leg.pcm[-TAIL:], A_LAW.expand(A_LAW.compress(SECOND[-TAIL:])))
+    assert np.array_equal(leg.pcm[len(FIRST) :], A_LAW.expand(A_LAW.compress(SECOND)))
     assert leg.ends == [{"packets": 200, "lost": 0}]
 
 
@@ -86,18 +90,30 @@ def test_dtmf_comfort_noise_and_suppressed_silence_are_neither_loss_nor_sound(ag
     leg = call(agent, packets(FIRST) + digit + noise + packets(SECOND, 1111, 40000))
     assert leg.ends == [{"packets": 211, "lost": 0}]
     assert np.array_equal(leg.pcm[: len(FIRST)], FIRST)
-    assert np.array_equal(leg.pcm[-TAIL:], SECOND[-TAIL:])
+    assert np.array_equal(leg.pcm[-len(SECOND) :], SECOND)
     assert np.count_nonzero(leg.pcm) <= np.count_nonzero([FIRST, SECOND])
 
 
-def test_loss_is_counted_concealed_and_told_to_the_tables(agent):
+def test_loss_is_counted_and_concealed_just_as_for_any_other_source(agent):
     lost = set(random.Random(1).sample(range(5, 195), 20))
-    stream = packets(np.concatenate([FIRST, SECOND]))
-    leg = call(agent, [None if number in lost else packet for number, packet in enumerate(stream)])
-    assert leg.ends[0]["packets"] == 180
-    assert 18 <= leg.ends[0]["lost"] <= 20  # A loss just as PJSIP hands over is seen by neither side.
-    assert leg.seconds == pytest.approx(4, abs=0.1)
-    assert leg.audio[-1].channel.loss == pytest.approx(0.1, abs=0.05)
+    stream = [packet for number, packet in enumerate(packets(BOTH)) if number not in lost]
+    leg, expected = call(agent, stream), RecordedLeg(None)
+    receiver = RtpStream(expected, STATIC_FORMATS)
+    for packet in stream:
+        receiver.push(parse(packet))
+    receiver.end()
+    assert leg.ends == [{"packets": 180, "lost": 20}]
+    assert np.array_equal(leg.pcm, expected.pcm)
+    assert leg.audio[-1].channel.loss == pytest.approx(0.1, abs=0.02)
+
+
+@pytest.mark.parametrize("profile", ["RTP/SAVP", "RTP/AVP"], ids=["required", "optional"])
+def test_sdes_srtp_is_decrypted(agent, profile):
+    key = bytes(range(30))
+    session = pylibsrtp.Session(pylibsrtp.Policy(key, pylibsrtp.Policy.SSRC_ANY_OUTBOUND))
+    crypto = f"a=crypto:1 AES_CM_128_HMAC_SHA1_80 inline:{base64.b64encode(key).decode()}\r\n"
+    leg = call(agent, list(map(session.protect, packets(FIRST))), formats=f"{profile} 0", attributes=crypto)
+    assert np.array_equal(leg.pcm, FIRST)
 
 
 def test_doubled_and_reordered_packets_are_heard_once_and_in_order(agent):
@@ -108,58 +124,7 @@ def test_doubled_and_reordered_packets_are_heard_once_and_in_order(agent):
         for packet in (late, early, late)
     ]
     leg = call(agent, packets(FIRST) + shuffled)
-    assert np.array_equal(leg.pcm[-TAIL:], SECOND[-TAIL:])
-    assert leg.seconds == pytest.approx(4, abs=0.1)
-
-
-def test_a_peer_that_waits_to_hear_something_is_sent_silence(agent):
-    with Client(agent.address) as client:
-        client.invite(direction="sendrecv")
-        packet = client.media[0].recv(2000)
-        assert (packet[1] & 127, packet[12:]) == (0, b"\xff" * 160)
-        client.send(packets(FIRST))
-        wait_for(lambda: len(agent.legs[-1].pcm) == len(FIRST))
-        client.request("BYE")
-
-
-@pytest.mark.parametrize("doubled", [0, 1], ids=["regular", "diverted"])
-def test_a_resting_leg_is_counted_but_not_decoded_and_is_heard_again_after(agent, doubled):
-    stream = iter(packets(np.tile(FIRST, 100)))
-    with Client(agent.address) as client:
-
-        def talk():
-            client.send(list(itertools.islice(stream, 25)))
-            return True
-
-        client.invite()
-        client.send([next(stream)] * (1 + doubled))
-        talk()
-        leg = wait_for(lambda: [leg for leg in agent.legs if leg.info.call_id == client.call_id])[0]
-        leg.resting = True
-        wait_for(lambda: talk() and leg.skipped_s > 1)
-        heard_s, leg.resting = leg.seconds, False
-        wait_for(lambda: talk() and leg.seconds > heard_s + 1)
-        client.request("BYE")
-    agent.ended(client.call_id)
-    sent = parse(next(stream)).sequence - 1000
-    assert leg.ends[0]["lost"] == 0
-    assert leg.ends[0]["packets"] == pytest.approx(sent, abs=doubled)
-    assert leg.seconds + leg.skipped_s == pytest.approx(sent / 50, abs=0.03)
-    assert np.array_equal(leg.pcm[-TAIL:], np.tile(FIRST, 100)[: 160 * sent][-TAIL:])
-    assert leg.audio[-1].channel.bitrate_bps == pytest.approx(64000)
-
-
-def test_a_resting_leg_still_sends_some_silence_with_the_right_timestamps(agent):
-    with Client(agent.address) as client:
-        client.invite(direction="sendrecv")
-        client.send(packets(FIRST[:1600]))
-        wait_for(lambda: [leg for leg in agent.legs if leg.info.call_id == client.call_id])[0].resting = True
-        silence = (parse(client.media[0].recv(2000)) for _ in range(3000))
-        steps = (
-            (later.timestamp - earlier.timestamp) % 2**32 for earlier, later in itertools.pairwise(silence)
-        )
-        assert any(step > 8000 for step in steps)
-        client.request("BYE")
+    assert np.array_equal(leg.pcm, BOTH)
 
 
 def test_a_bye_does_not_overtake_the_last_packets(agent):
