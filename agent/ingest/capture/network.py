@@ -90,10 +90,6 @@ class Dissector:
             self.count_unread("malformed or incomplete headers")
         return None
 
-    @property
-    def cut_short(self) -> int:
-        return self.unread[CUT_SHORT]
-
     def count_unread(self, reason: str) -> None:
         self.unread[reason if reason in self.unread or len(self.unread) < MOST_REASONS else "other"] += 1
 

@@ -12,6 +12,7 @@ BLOCK_S = 0.1
 LOUD = 0.2
 """An RMS of −14 dBFS. Speech seldom holds it, while coded audio that is read as PCM is well above it."""
 AUDIBLE = 0.002
+FEWEST_SAMPLES = 100
 PROOF_S = 1.0
 FIRST_DOUBT_S, LATER_DOUBT_S = 0.75, 5.0
 """How much more bad audio than good ends a leg, before and after `PROOF_S` of audible PCM."""
@@ -23,9 +24,8 @@ def is_linear(pcm: Pcm) -> bool:
     It is meant for loud audio. In PCM the low bytes are evenly spread and the high ones are not. In a code of
     bytes the two are spread alike, and audio in the wrong order is smoother when read the other way round.
     """
-    clipped = (pcm == pcm.min()) | (pcm == pcm.max())
-    unclipped = pcm[~clipped] if clipped.mean() > 0.02 else pcm
-    if len(unclipped) < 100:
+    unclipped = _unclipped(pcm)
+    if len(unclipped) < FEWEST_SAMPLES:
         return True
     low, high = (
         np.bincount(part & 15, minlength=16) / len(part) for part in (unclipped >> 4, unclipped >> 12)
@@ -41,8 +41,17 @@ def is_linear(pcm: Pcm) -> bool:
 
 def is_big_endian(pcm: Pcm) -> bool:
     """Whether it is far quieter the other way round, and has both signs then, as 8-bit audio has not."""
+    if len(pcm := _unclipped(pcm)) < FEWEST_SAMPLES:
+        return False
     other_way = pcm.byteswap()
     return bool(np.mean(other_way < 0) > 0.1 and other_way.std() < pcm.std() / 3)
+
+
+def _unclipped(pcm: Pcm) -> Pcm:
+    """Clipping crowds the samples at two values, whose bytes say nothing."""
+    lowest, highest = pcm.min(), pcm.max()
+    inner: Pcm = pcm[(pcm > lowest) & (pcm < highest)]
+    return inner if lowest < -30_000 and highest > 30_000 else pcm
 
 
 def _distance(shares: NDArray[np.float64], others: NDArray[np.float64] | float) -> float:
