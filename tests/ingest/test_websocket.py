@@ -261,6 +261,23 @@ def test_jambonzs_stereo_is_a_pair_of_legs(direction, speakers):
     assert np.array_equal(left.pcm, SPEECH) and np.array_equal(right.pcm, SPEECH[::-1])
 
 
+def test_asterisks_channel_variables_name_the_call_and_not_its_format():
+    variables = {"call_id": "17.0", "direction": "caller", "callee": "alice", "RATE": "0.02"}
+    announcement = {
+        "event": "MEDIA_START",
+        "channel_id": "spy",
+        "format": "slin",
+        "channel_variables": variables,
+    }
+    (leg,) = played([announcement, *split(LINEAR, 320)])
+    assert (leg.info.call_id, leg.info.details["direction"], leg.info.details["callee"]) == (
+        "17.0",
+        "caller",
+        "alice",
+    )
+    assert np.array_equal(leg.pcm, SPEECH)
+
+
 def test_two_tracks_are_a_pair_of_legs_and_are_put_in_order():
     inbound, outbound = media(ULAW), media(ULAW[::-1], track="outbound")
     inbound[0:2], inbound[50:55] = inbound[1::-1], inbound[54:49:-1]

@@ -26,6 +26,7 @@ ALIASES = {
 
 Facts = dict[str, str]
 
+_DIALPLAN_VARIABLES = ("call_id", "caller", "callee", "direction", "token")
 _FORMAT_OBJECTS = ("mediaformat", "audiometadata")
 _OBJECTS = (*_FORMAT_OBJECTS, "customparameters", "streamparams", "start", "metadata", "tracks")
 """Where platforms nest their facts. The earlier wins."""
@@ -58,6 +59,9 @@ def from_json(fields: Mapping[str, Any]) -> Facts:
     found: Facts = {}
     for name, nested in _objects("", fields, DEEPEST_NESTING):
         found = _facts(nested, of_format=name in _FORMAT_OBJECTS) | found
+    if isinstance(variables := fields.get("channel_variables"), dict):
+        # Asterisk's own channel_id is that of the spying channel, so the dialplan's variables win.
+        found |= _facts({name: variables.get(name) for name in _DIALPLAN_VARIABLES})
     return found
 
 
