@@ -8,14 +8,14 @@ from datetime import date, timedelta
 from flask import Blueprint, Response, abort, flash, g, redirect, render_template, request, send_file, url_for
 from flask.typing import ResponseReturnValue
 
-from agent.console import legs, search, thresholds, trends, voices
+from agent.console import legs, numbers, search, thresholds, trends, voices
 from agent.console.context import current
 from agent.console.search import PAGE, Position, Search
 from agent.errors import InputError
 from agent.offline import plots, spreadsheet
 
 PERIODS = (7, 30, 90, 365)
-LINKS_SHOWN = 10
+LINKS_SHOWN = 8
 EXPORTED = (*spreadsheet.LEG_COLUMNS, "gateway", "mark", "note", "marked_by", "marked_at")
 CALL = f"/calls/<int(max={2**63 - 1}):leg_id>"
 
@@ -101,14 +101,15 @@ def call(leg_id: int, problem: str = "") -> str:
     links = [
         link for link in voices.links(console.database, console.settings, leg_id) if link.leg_id not in own
     ]
-    numbers = {link.line for link in links if link.line.isdecimal()}
+    own_line = numbers.line(numbers.key(found[0].summary.last.caller or ""))
+    lines = {link.line for link in links if link.line.isdecimal()} - {own_line}
     return render_template(
         "call.html",
         leg=found[0],
         others=found[1:],
         problem=problem,
         links=len(links),
-        numbers=len(numbers),
+        numbers=len(lines),
         linked=legs.load(
             console.database, (link.leg_id for link in voices.one_per_number(links, LINKS_SHOWN))
         ),
@@ -152,6 +153,7 @@ def threshold() -> ResponseReturnValue:
         record=thresholds.record(console.database, str(first), since),
         reaches=reaches,
         in_use=in_use,
+        now=next((reach for reach in reaches if reach.threshold in in_use), None),
         suggested=suggested,
         chosen=next((reach for reach in reaches if reach.threshold == tried), suggested),
         fewest_frauds=thresholds.FEWEST_FRAUDS,

@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
@@ -58,8 +59,10 @@ class Trends:
             plots.daily("Calls", {day: row["calls"] for day, row in days.items()}, *span),
             plots.daily("Alerts", {day: row["alerts"] for day, row in days.items()}, *span),
             *([plots.daily("Speech analysed", heard, *span, "%")] if heard else []),
-            *rates_charts({day: _rates(row) for day, row in days.items()}, *span),
         ]
+
+    def rates_charts(self) -> Iterator[str]:
+        return rates_charts({day: _rates(row) for day, row in self._days.items()}, self._first, self._last)
 
     def sheets(self) -> list[Sheet]:
         def groups(kind: str) -> list[tuple[str, Rates]]:

@@ -104,7 +104,7 @@ def test_one_voice_is_linked_across_numbers(console, reviewer):
     callers = ["+15145550101", "+15145550102", "5145550102", "+15145550103", "+15145550104", "+15145550105"]
     store(console, *(leg(n, caller=callers[n], end=each) for n, each in enumerate(prints)))
     assert linked(console) == [2, 3, 4]
-    assert "This voice also called from these 2 numbers" in words(reviewer.get("/calls/1"))
+    assert "This voice also called from 2 other numbers" in words(reviewer.get("/calls/1"))
 
 
 def test_voiceprints_are_kept_only_of_recent_accused_legs_and_only_if_asked(console):
