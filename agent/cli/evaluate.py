@@ -4,16 +4,24 @@ import argparse
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from agent import stored
 from agent.cli import clips as options
 from agent.decide.tables import Tables
 from agent.errors import InputError
-from agent.offline import evaluate, report, sheets
-from agent.offline.trials import Trial
+from agent.offline import evaluate, report, sheets, wholecalls
+from agent.offline.channels import Route
+from agent.offline.cliplist import Clip
+from agent.offline.sheets import Chart, Sheet
+from agent.offline.trials import Rig, Trial
 
 FORMAT = 1
 LONGEST_CALL_S = 3600
+MOST_CALLS = 10_000
+
+Report = tuple[dict[str, Any], list[Sheet | Chart]]
+"""The figures of each channel, and the same laid out for reading."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +29,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--tables", type=Path, metavar="FILE", help="other calibration tables")
     add("--call-seconds", type=float, metavar="S", help="join each speaker's clips into one call this long")
+    add(
+        "--whole-calls",
+        type=int,
+        metavar="N",
+        help="build N calls of each kind: late clone, mono mix, echo, prompt",
+    )
+    add(
+        "--long-calls",
+        type=int,
+        metavar="N",
+        help="and N of each ten-minute kind (default: a quarter as many)",
+    )
     add("--json", type=Path, metavar="FILE", help="write the figures here")
     add("--html", type=Path, metavar="FILE", help="write a report with plots here")
 
@@ -35,6 +55,19 @@ def main(args: argparse.Namespace) -> int:
         raise InputError(f"--call-seconds must be from 1 to {LONGEST_CALL_S}")
     clips, rig, routes = options.clips(args), options.rig(args), options.routes(args.channel or ["pcmu"])
     tables = Tables.load(args.tables or rig.models.tables, rig.bundle().scoring_checksums)
+    figures, parts = (_clips if args.whole_calls is None else _whole_calls)(args, clips, rig, routes, tables)
+    print("\n\n".join(part.text() for part in parts if isinstance(part, Sheet)))
+    if args.json:
+        fields = {"format": FORMAT, "clips": str(args.clips), "models": tables.models, "channels": figures}
+        args.json.write_text(json.dumps(fields, indent=1) + "\n")
+    if args.html:
+        args.html.write_text(sheets.page("Ringtrue evaluation", parts), encoding="utf-8")
+    return 0
+
+
+def _clips(
+    args: argparse.Namespace, clips: list[Clip], rig: Rig, routes: list[Route | None], tables: Tables
+) -> Report:
     reports, calls = {}, {}
     for route in routes:
         trials = [Trial((clip,), route) for clip in clips]
@@ -44,15 +77,26 @@ def main(args: argparse.Namespace) -> int:
         calls[name] = evaluate.calls_of(results, tables)
         reports[name] = evaluate.ChannelReport.of(results, tables, rig.policy.iss_alpha or tables.iss_alpha)
     summary, *details = report.sheets(reports)
-    print("\n\n".join(sheet.text() for sheet in (summary, *details)))
-    if args.json:
-        channels = {name: asdict(each) for name, each in reports.items()}
-        fields = {"format": FORMAT, "clips": str(args.clips), "models": tables.models, "channels": channels}
-        args.json.write_text(json.dumps(fields, indent=1) + "\n")
-    if args.html:
-        page = sheets.page("Ringtrue evaluation", [summary, *report.charts(calls), *details])
-        args.html.write_text(page, encoding="utf-8")
-    return 0
+    return {name: asdict(each) for name, each in reports.items()}, [summary, *report.charts(calls), *details]
+
+
+def _whole_calls(
+    args: argparse.Namespace, clips: list[Clip], rig: Rig, routes: list[Route | None], tables: Tables
+) -> Report:
+    long_calls = args.whole_calls // 4 if args.long_calls is None else args.long_calls
+    if not (0 < args.whole_calls <= MOST_CALLS and 0 <= long_calls <= MOST_CALLS):
+        raise InputError(f"--whole-calls must be from 1 to {MOST_CALLS}, and --long-calls from 0")
+    if args.call_seconds or None in routes:
+        raise InputError(
+            f"--whole-calls cannot be used with --call-seconds or --channel {options.AS_RECORDED}"
+        )
+    play = wholecalls.player(rig, tables)
+    found = {str(r): wholecalls.measure(play, clips, r, args.whole_calls, long_calls) for r in routes if r}
+    figures = {
+        name: {"whole_calls": {kind.name.lower(): asdict(tally) for kind, tally in tallies.items()}}
+        for name, tallies in found.items()
+    }
+    return figures, [wholecalls.sheet(f"Whole calls over {name}", tallies) for name, tallies in found.items()]
 
 
 def _check_replaceable(path: Path) -> None:

@@ -111,8 +111,9 @@ class Judge:
         if (first := self._first) and first.window.step >= 0:
             first.rule.weigh(first.scored())  # However short, it gives the lean.
             self._answer(first, "hangup")
-        for segment in self._segmenter.flush():
-            self._follow(segment)
+        else:
+            for segment in self._segmenter.flush():
+                self._follow(segment)
         for segment in self._faint_segmenter.flush():
             self._monitor.add_faint(segment)
         if self._held:

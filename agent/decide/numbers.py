@@ -23,7 +23,8 @@ def _ascii(text: str) -> str:
 def bare(number: str) -> str:
     """Without the marks that people write into numbers. A range such as [2-5] keeps its dash."""
     user = re.sub(r"^<?(sips?|tel):|[@>].*", "", _ascii(number))
-    return re.sub(r"(?<=\d)\s*\(0\)|[\s+()./'\"\u2018-\u201f]|-(?![^\[]*\])", "", user)
+    user = re.sub(r"^((?:\+|00)\d{1,3})\s*\(0\)", r"\1", user)  # A trunk prefix, as in +44 (0)20.
+    return re.sub(r"[\s+()./'\"\u2018-\u201f]|-(?![^\[]*\])", "", user)
 
 
 def listed(entries: Iterable[str]) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Builds whole calls out of a list of clips: a late clone, a mono mix, echo, prompts and long conversations."""
+"""Builds whole calls out of a list of clips: a late clone, a mono mix, echo, prompts and long calls."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -12,7 +12,6 @@ from agent.cli import clips as options
 from agent.decide.identity import MATCH
 from agent.decide.voiceprints import unit
 from agent.detect.bundle import DEFAULT, Bundle
-from agent.media.audio import RATE
 from agent.media.frontend import levelled
 from agent.offline.channels import Route
 from agent.offline.metrics import equal_error_rate
@@ -35,12 +34,10 @@ def main() -> None:
     assert bundle.speaker
     clips = [clip for clip in options.clips(args) if clip.speaker and not clip.spoof]
     heard = [(c.speaker, bundle.front_end().whole(Trial((c,), Route.parse("pcmu")).audio())) for c in clips]
-    heard = [(name, speech) for name, speech in heard if len(speech) >= RATE]
+    heard = [(name, speech) for name, speech in heard if len(speech) >= bundle.rate]
     names = np.array([name for name, _ in heard])
     legs = {
-        seconds: np.concatenate(
-            [bundle.speaker(levelled(x[: int(seconds * RATE)])[None])[0] for _, x in heard]
-        )
+        seconds: np.array([bundle.embed(levelled(x[: int(seconds * bundle.rate)])) for _, x in heard])
         for seconds in LEG_SECONDS
     }
     whole, pairs = legs[LEG_SECONDS[-1]], np.triu_indices(len(names), 1)

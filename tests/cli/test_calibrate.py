@@ -3,11 +3,14 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import soundfile
 
 from agent.cli import main
+from agent.decide import tables
 from agent.detect.bundle import DEFAULT
+from agent.offline import composed
 from tests.detect.loudness import add_loudness_detector
 from tests.rig import CLIPS
 
@@ -23,6 +26,12 @@ def clips(tmp_path_factory):
             rows.append(f"{name}/{part}.wav,{label},{name}{part % 2},<i>{name}")
     (folder / "clips.csv").write_text("\n".join(rows))
     return folder / "clips.csv"
+
+
+@pytest.fixture(autouse=True)
+def one_core(monkeypatch):
+    """Workers would each load the models, which takes longer than these few clips."""
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0})
 
 
 def run(*words):
@@ -73,6 +82,33 @@ def test_evaluate_does_not_write_over_its_list(clips, option):
     assert clips.read_text() == before
 
 
+@pytest.mark.parametrize("option", ["--json", "--cache"])
+def test_evaluate_does_not_write_over_tables(clips, option, tmp_path):
+    copy = shutil.copy(tables.DEFAULT, tmp_path / "t.json")
+    assert run("evaluate", clips, "--tables", copy, option, copy) == 1
+    assert copy.read_bytes() == tables.DEFAULT.read_bytes()
+
+
+def test_evaluate_takes_a_long_stereo_call_in_parts_and_by_its_more_suspicious_side(tmp_path, monkeypatch):
+    monkeypatch.setattr("agent.offline.trials.PART_S", 3)
+    sides = [soundfile.read(CLIPS / f"{name}.wav")[0][:56000] for name in ("genuine", "synthetic")]
+    soundfile.write(tmp_path / "call.wav", np.transpose(sides), 8000)
+    (tmp_path / "list").write_text("path,label\ncall.wav,spoof")
+    for words, caught in (((), 1), (("--audio-channel", 1), 0)):
+        assert run("evaluate", tmp_path / "list", "--json", tmp_path / "e.json", *words) == 0
+        report = json.loads((tmp_path / "e.json").read_text())["channels"]["pcmu"]
+        assert report["overall"]["figures"]["caught"]["value"] == caught
+
+
+def test_evaluate_builds_whole_calls(clips, tmp_path, monkeypatch):
+    monkeypatch.setitem(composed.LATE_S, composed.Kind.LATE_120, 5)
+    assert run("evaluate", clips, "--whole-calls", 1, "--json", tmp_path / "e.json") == 0
+    kinds = json.loads((tmp_path / "e.json").read_text())["channels"]["pcmu"]["whole_calls"]
+    accused = {kind for kind, tally in kinds.items() if tally["spoof"]}
+    assert accused == {"alone", "late_20", "late_120", "mix", "under_echo"}
+    assert kinds.keys() - accused == {"echo_paired", "echo_alone", "prompt", "handover"}
+
+
 def test_existing_tables_are_not_overwritten(clips, tmp_path, capsys):
     (tmp_path / "t.json").write_text("in use")
     assert run("calibrate", clips, "--out", tmp_path / "t.json") == 1
@@ -80,7 +116,7 @@ def test_existing_tables_are_not_overwritten(clips, tmp_path, capsys):
     assert (tmp_path / "t.json").read_text() == "in use"
 
 
-def test_evaluate_writes_figures_with_intervals_and_a_self_contained_page(clips, tmp_path):
+def test_evaluate_writes_figures_with_intervals_and_a_self_contained_page(clips, tmp_path, monkeypatch):
     words = (
         "evaluate",
         clips,
@@ -101,9 +137,10 @@ def test_evaluate_writes_figures_with_intervals_and_a_self_contained_page(clips,
     page = (tmp_path / "e.html").read_text()
     assert (page.count("<svg"), "<i>" in page, "http" in page) == (3, False, False)
 
-    first, cached = (tmp_path / "e.json").read_text(), (tmp_path / "c").stat().st_size
+    first = (tmp_path / "e.json").read_text()
+    monkeypatch.setattr("agent.offline.scorecache.ScoreCache.add", None)  # Nothing is scored again.
     assert run(*words) == 0
-    assert ((tmp_path / "e.json").read_text(), (tmp_path / "c").stat().st_size) == (first, cached)
+    assert (tmp_path / "e.json").read_text() == first
 
 
 def test_evaluate_joins_each_speakers_clips_into_a_long_call(clips, tmp_path):

@@ -1,11 +1,13 @@
 import json
 import sys
 
+import numpy as np
 import pytest
 import soundfile
 
 from agent.cli import main
 from agent.decide import voiceprints
+from agent.engine import Engine, ModelSettings
 from tests.rig import CLIPS
 
 GENUINE, SYNTHETIC = CLIPS / "genuine.wav", CLIPS / "synthetic.wav"
@@ -84,6 +86,38 @@ def test_voiceprints_of_another_model_survive_changes(enroll, store):
     enroll("add", "New", GENUINE)
     assert voiceprints.load(store)["Old"] == old
     assert ["re-enroll" in line for line in enroll("list")[1].splitlines()] == [True, False]
+
+
+def test_a_recording_of_two_people_is_refused(enroll, tmp_path):
+    turns = [np.array_split(soundfile.read(path)[0], 2) for path in (GENUINE, SYNTHETIC)]
+    soundfile.write(
+        tmp_path / "two.wav", np.concatenate([t for both in zip(*turns, strict=True) for t in both]), 8000
+    )
+    status, said = enroll("add", "A", tmp_path / "two.wav")
+    assert (status, "two.wav seems to hold more than one person" in said) == (1, True)
+
+
+def test_a_version_1_store_opens_whole_through_a_link_and_in_either_form_of_an_accent(
+    enroll, store, tmp_path
+):
+    entry = {"model": "m", "speech_s": 9.5, "embedding": [0.6, 0.8]}
+    (real := tmp_path / "real.json").write_text(
+        json.dumps({"format": 1, "speakers": {"Zoe\u0308": entry, "Zo\u00eb": entry, "Kept": entry}})
+    )
+    store.parent.mkdir()
+    store.symlink_to(real)
+    assert enroll("remove", "Zo\u00eb")[0] == 0
+    assert (store.is_symlink(), json.loads(real.read_text())["format"]) == (True, 2)
+    assert voiceprints.load(real) == {"Kept": voiceprints.Voiceprint("m", 9.5, (0.6, 0.8))}
+
+
+def test_numbers_and_a_baseline_are_stored_and_numbers_outlast_a_new_enrollment(enroll, store):
+    assert "--number has" in enroll("add", "A", GENUINE, "--number", "")[1]
+    enroll("add", "A", GENUINE, "--number", "+1 (514) 555-0123, 8001")
+    enroll("add", "A", GENUINE, "--replace")
+    assert enroll("list")[1].endswith("15145550123, 8001\n")
+    speakers = Engine(ModelSettings(enrollments=store)).speakers
+    assert (speakers.enrolled.owners("5145550123"), speakers.baselines["A"] < 0) == (["A"], True)
 
 
 def test_a_damaged_store_is_not_overwritten(enroll, store):

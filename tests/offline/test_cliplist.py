@@ -29,6 +29,9 @@ def read(tmp_path):
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t").replace("\n", "\r\n"),
         CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", "\r").rstrip(),
+        CLEAN + "a.flac,bonafide,Zoë\n./b c.flac,spoof,-\n",
+        CLEAN.replace("speaker", "speaker,note").replace("Zoë", 'Zoë,"two\nlines, here"'),
         "\ufeffsep=,\nOur clips,,\n\n" + CLEAN.replace("\n", "\n,,\n"),
         'Speaker,LABEL,File Name,,\nZoë,Bona Fide,"a.flac",,\n,FAKE,b c.flac\n',
     ],
@@ -64,13 +67,26 @@ def test_rows_can_be_chosen(read):
         (CLEAN.replace("speaker", "Label"), "names label more than once"),
         (CLEAN.replace("Zoë", "Smith, Zoë"), "line 2 has more cells"),
         (CLEAN.replace("label", "kind"), "no header row"),
+        (CLEAN.replace("Zoë", '"Zoë'), "line 2 opens a quote"),
+        (CLEAN.replace("-", '"-'), "line 3 opens a quote"),
+        (CLEAN.replace("Zoë", '"Zoë').replace("-", '"-'), "line 2 opens a quote"),
+        (CLEAN.replace("Zoë", '"Zoë') + "a.flac,real\n" * 20_000, "line 2 .* quote that is not closed"),
+        (CLEAN.replace("speaker", "audio_channel").replace("Zoë", "0"), "audio_channel counts from 1"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         ("path,label\n", "lists no clips"),
     ],
+    ids=lambda value: repr(value[-30:]),
 )
 def test_a_bad_list_names_the_cause(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+def test_a_list_is_refused_one_clip_past_the_limit(read, monkeypatch):
+    monkeypatch.setattr("agent.offline.cliplist.MOST_CLIPS", 2)
+    assert len(read(CLEAN)) == 2
+    with pytest.raises(InputError, match="over 2 clips"):
+        read(CLEAN + "LA_1.flac,spoof")
 
 
 def test_a_mangled_list_never_crashes_or_swaps_a_label(read):

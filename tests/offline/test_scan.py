@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,7 @@ from agent.media.audio import Audio, Channel
 from agent.offline import backlog
 from agent.offline.scan import scan
 from tests.ingest.capture.wire import PAYLOADS, PCM, pcap, set_up, talk
-from tests.rig import wait_for
+from tests.rig import CLIPS, wait_for
 
 SILENCE = b"\xff" * 8000
 
@@ -64,6 +65,18 @@ def test_each_channel_is_a_leg_with_a_row_of_its_own(ringtrue):
     assert left.index("a.wav, channel 1") == headings.index("LEG")
     assert " ".join(right.split()) == "deferred - 0:03 PCMA no speech a.wav, channel 2"
     assert sum(map(int, total.split()[::2])) == 2
+
+
+def test_one_channel_can_be_chosen_and_the_table_says_where_it_is_synthetic(ringtrue):
+    fake = np.pad(soundfile.read(CLIPS / "synthetic.wav")[0], (8000 * 62, 0))
+    soundfile.write("a.wav", np.stack([0 * fake, fake], axis=1), 8000)
+    _, (_, row, _, _), _ = ringtrue("--audio-channel", "2", "a.wav")
+    assert re.fullmatch(r"spoof .* synthetic at 1:0[23]-1:\d\d +a.wav, channel 2", row)
+    assert ringtrue("--audio-channel", "3", "a.wav") == (
+        1,
+        [],
+        ["ringtrue: a.wav: there is no channel 3: it has 2"],
+    )
 
 
 def test_bad_files_get_a_line_each_and_the_others_are_still_scanned(ringtrue, tmp_path):
@@ -163,10 +176,18 @@ def test_the_legs_of_one_file_run_side_by_side(tmp_path, monkeypatch):
     assert len(list(results)) == 2
 
 
-def test_a_failure_in_the_models_is_raised_and_does_not_hang(tmp_path):
-    (tmp_path / "a.ulaw").write_bytes(SILENCE * 1000)
-    with pytest.raises(ZeroDivisionError):
-        list(scan(survey([str(tmp_path)]).targets, Waiting(lambda: 1 / 0)))
+def test_a_failure_in_one_leg_is_reported_and_the_other_files_are_still_scanned(
+    ringtrue, tmp_path, monkeypatch
+):
+    def fail(judge, piece):
+        raise RuntimeError("a model broke")
+
+    monkeypatch.setattr("agent.decide.judge.Judge.feed", fail)
+    (tmp_path / "a.ulaw").write_bytes(b"".join(PAYLOADS))
+    (tmp_path / "b.ulaw").write_bytes(SILENCE)
+    status, events, errors = ringtrue("--json", "a.ulaw", "b.ulaw")
+    assert (status, [end["stopped"] for end in ends(events)]) == (1, ["error", None])
+    assert errors == ["ringtrue: a.ulaw: the analysis failed: a model broke"]
 
 
 def test_the_reader_waits_for_the_models_rather_than_filling_memory():
