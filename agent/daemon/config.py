@@ -10,8 +10,8 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from agent.actions.asterisk import AsteriskSettings
-from agent.actions.freeswitch import FreeSwitchSettings
+from agent.actions.notify import NotifySettings
+from agent.actions.settings import AsteriskSettings, FreeSwitchSettings
 from agent.actions.webhook import WebhookSettings
 from agent.daemon.filter import LegFilter
 from agent.daemon.pool import PoolSettings
@@ -40,7 +40,7 @@ INSTALLED_PROGRAM = Path("/opt/ringtrue")
 """Where scripts/install puts them."""
 MAX_BYTES = 1_000_000
 SOURCES = ("siprec", "sip", "audiosocket", "websocket", "mirror", "sound")
-SECRETS = (".password", ".secret")
+SECRETS = (".password", ".secret", ".token", ".url", ".urls")
 """Their values are kept out of messages, which go to the journal."""
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
 
@@ -67,6 +67,7 @@ class Config:
     webhook: WebhookSettings | None = None
     asterisk: AsteriskSettings | None = None
     freeswitch: FreeSwitchSettings | None = None
+    notify: NotifySettings | None = None
     metrics: MetricsSettings | None = None
 
 
@@ -128,7 +129,7 @@ def _value(hint: Any, value: Any, key: str, folder: Path) -> Any:
     if origin in (UnionType, Union):  # X | None, and TOML has no None.
         return _value(arguments[0], value, key, folder)
     if origin is Literal:
-        value = value.lower() if isinstance(value, str) else value
+        value = next((each for each in arguments if _same_choice(each, value)), value)
         valid, kind = value in arguments, f"one of {', '.join(map(repr, arguments))}"
     elif origin is tuple:
         if isinstance(value, list):
@@ -147,3 +148,7 @@ def _value(hint: Any, value: Any, key: str, folder: Path) -> Any:
     if not valid:
         raise ValueError(f"{key} must be {kind}" + ("" if key.endswith(SECRETS) else f", not {value!r}"))
     return value
+
+
+def _same_choice(choice: Any, value: Any) -> bool:
+    return isinstance(value, str) and value.strip().casefold() == str(choice).casefold()

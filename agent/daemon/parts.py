@@ -6,6 +6,7 @@ from typing import Any
 
 from agent.actions.asterisk import Asterisk
 from agent.actions.freeswitch import FreeSwitch
+from agent.actions.notify import notifiers
 from agent.actions.webhook import Webhook
 from agent.daemon.config import Config
 from agent.events.destination import Destination
@@ -39,6 +40,8 @@ def destinations(config: Config) -> Iterator[Destination]:
         yield Asterisk(config.asterisk)
     if config.freeswitch:
         yield FreeSwitch(config.freeswitch)
+    if config.notify:
+        yield from notifiers(config.notify)
     if config.webhook:
         yield Webhook(config.webhook)
     if config.syslog.enabled:

@@ -1,6 +1,6 @@
 import re
 from contextlib import suppress
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from pathlib import Path
 from typing import get_args, get_type_hints
 
@@ -59,8 +59,33 @@ def test_a_path_may_begin_with_the_home_folder(load):
     assert load('[models]\nenrollments = "~/voices.json"').models.enrollments == Path.home() / "voices.json"
 
 
-def test_a_choice_may_be_written_in_capitals(load):
-    assert load('[syslog]\nformat = "CEF"\nfacility = "LOCAL0"').syslog.format == "cef"
+def test_letter_case_in_a_value_does_not_matter(load):
+    text = """[siprec]
+listen = "[::ffff:127.0.0.1]:5080"
+allow = ["fd00::/8"]
+[audiosocket]
+listen = "localhost:9092"
+[filter]
+directions = ["caller"]
+[models]
+provider = "cpu"
+[syslog]
+url = "udp://localhost:514"
+format = "cef"
+facility = "local0"
+framing = "newline"
+[webhook]
+url = "https://example.com"
+secret = "0123456789012345"
+events = ["commit"]
+"""
+
+    def meaning(config):
+        listeners = config.siprec.address, config.siprec.allows("fd00::1"), config.audiosocket.address
+        syslog = replace(config.syslog, url=config.syslog.url.lower())
+        return listeners, config.filter, config.models, syslog, config.webhook.events
+
+    assert meaning(load(re.sub('".*?"', lambda found: found[0].upper(), text))) == meaning(load(text))
 
 
 def test_a_password_without_its_quotes_is_not_repeated(load):
@@ -76,6 +101,8 @@ def test_a_password_without_its_quotes_is_not_repeated(load):
         ("[sip.tls]\nzzz = 1", "'sip.tls.zzz': the keys here are certificate, key"),
         ('[stdout]\n#[events]\nnode = "gw1"', "'stdout.node': it belongs under [events]"),
         (f'[webhook]\nurl = "http://a"\nsecret = "{"s" * 16}"\nca = "a"', "must begin with https:// for ca"),
+        ("[siprec]\nworkers = 2", "'siprec.workers': it belongs under [sip]"),
+        ("[siprec]\nmax_calls = 2001", "siprec.max_calls must be from 1 to 2000"),
         ("[[sip]]", "sip must be one table"),
         ("[mirror]", "mirror.interface is required"),
         ("[sip]\nlisten = 5070", "sip.listen must be text in quotes, not 5070"),

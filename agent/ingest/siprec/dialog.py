@@ -1,5 +1,6 @@
 """One SIP dialog (RFC 3261 12 to 15), on the side that was called."""
 
+import re
 import secrets
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -45,13 +46,14 @@ class Dialog:
         self._timer = SessionTimer()
         self._parties = f"From: {invite.header('to')};tag={self.tag}", f"To: {invite.header('from')}"
         self._routes = invite.values("record-route")
-        self._target = split_address(invite.header("from"))[0]
+        self._target = _uri(invite.header("from")) or f"sip:{flow.peer}"
         self._previous_hop = flow.peer
         self._refresh_by = "UPDATE" if "UPDATE" in map(str.upper, invite.values("allow")) else "INVITE"
         self._their_sequence, self._own_sequence = -1, 0
         self._unacknowledged: tuple[int | None, Retransmission] | None = None
         self._answer_due: int | None = None  # The CSeq of the ACK that will bring it.
         self._asked: _Asked | None = None
+        self._asked_again = False
         self._heard_s = self._active_s = 0.0  # When media last came, and when anything did.
 
     def handle(self, request: SipMessage, flow: Flow, now_s: float) -> bytes:
@@ -71,7 +73,7 @@ class Dialog:
         if request.method in ("INVITE", "UPDATE"):
             self._timer.check(request)
             body = self._negotiate(request)
-            self._target = split_address(request.header("contact"))[0] or self._target
+            self._target = _uri(request.header("contact")) or self._target
             headers += [self._contact(), *self._timer.accept(request, now_s)]
             headers += [f"Record-Route: {route}" for route in request.values("record-route")]
         response = messages.response(request, flow.peer, 200, self.tag, headers, body)
@@ -107,7 +109,7 @@ class Dialog:
 
     def tick(self, now_s: float) -> None:
         if self._asked and not self._asked.sending.tick(now_s):
-            self._concluded(self._asked, 408, now_s)
+            self._unanswered(self._asked, now_s)
         if self.over:
             return
         self._receive(now_s)
@@ -175,8 +177,16 @@ class Dialog:
             for answer in message.descriptions()[:1]:
                 self._streams.answered(answer)
 
+    def _unanswered(self, asked: _Asked, now_s: float) -> None:
+        """A connection may have died unnoticed while the call lives, so a new one is tried, once."""
+        if asked.sending.flow.closed and not self._asked_again and not self.over:
+            self._asked_again = True
+            self._ask("OPTIONS", now_s)
+        else:
+            self._concluded(asked, 408, now_s)
+
     def _concluded(self, asked: _Asked, status: int, now_s: float) -> None:
-        self._asked, self._active_s = None, now_s
+        self._asked, self._asked_again, self._active_s = None, False, now_s
         if status in GONE and self._heard_s < asked.time_s:  # Media since then outweighs the failure.
             self.hang_up(now_s)
 
@@ -190,7 +200,7 @@ class Dialog:
 
     def _next_hop(self) -> Flow:
         """No request goes to an address that is not allowed. The hop before knows the way, as behind NAT."""
-        uri = split_address(self._routes[0])[0] if self._routes else self._target
+        uri = _uri(self._routes[0]) if self._routes else self._target
         address = messages.uri_address(uri, self.flow)
         self.flow = self.flow.to(
             address if address and self._settings.allows(address.host) else self._previous_hop
@@ -220,6 +230,12 @@ class Dialog:
             f"CSeq: {sequence or self._own_sequence} {method}",
         ]
         return compose(f"{method} {self._target} SIP/2.0", [*lines, *headers], body)
+
+
+def _uri(header: str) -> str:
+    """Nothing if it could not stand in a request line."""
+    uri = split_address(header)[0]
+    return uri if re.fullmatch("[!-~]{1,2048}", uri) else ""
 
 
 def _new_branch() -> str:

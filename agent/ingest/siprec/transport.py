@@ -13,6 +13,7 @@ from typing import Any
 
 from agent.addresses import Address
 from agent.errors import InputError
+from agent.ingest.connections.tls import server_context
 from agent.ingest.signalling.settings import TlsSettings
 from agent.ingest.signalling.sipmessage import LONGEST_BYTES, Framer
 from agent.ingest.siprec.messages import Flow
@@ -112,7 +113,7 @@ class Transport:
         self.report: Callable[[Event], None] = lambda _: None
         self.in_use: Callable[[], Container[Flow]] = tuple
         """The flows that calls are using."""
-        self._contexts = settings.tls and (_context(settings.tls, True), _context(settings.tls, False))
+        self._contexts = settings.tls and _contexts(settings.tls)
         self._ports = dict.fromkeys(("UDP", "TCP"), settings.address.port)
         self._ports |= {"TLS": settings.tls.port} if settings.tls else {}
         with ExitStack() as held:
@@ -267,21 +268,17 @@ def _address(name: tuple[Any, ...]) -> Address:
     return Address(name[0].removeprefix("::ffff:") if "." in name[0] else name[0], name[1])
 
 
-def _context(tls: TlsSettings, server: bool) -> ssl.SSLContext:
-    """Peers are known by address and by `client_ca`, and not by name, whichever side connects."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
-    context.minimum_version = ssl.TLSVersion.TLSv1_2
-    context.check_hostname = False
-    context.verify_mode = ssl.CERT_REQUIRED if tls.client_ca else ssl.CERT_NONE
-    try:
-        context.load_cert_chain(tls.certificate, tls.key, password="")  # Never ask at a terminal.
-    except OSError as error:
-        raise InputError(
-            f"siprec.tls.certificate and key must be readable PEM files that match, with no password: {error}"
-        ) from None
-    try:
-        if tls.client_ca:
-            context.load_verify_locations(tls.client_ca)
-    except OSError as error:
-        raise InputError(f"siprec.tls.client_ca must be a readable PEM file: {error}") from None
-    return context
+def _contexts(tls: TlsSettings) -> tuple[ssl.SSLContext, ssl.SSLContext]:
+    """For accepting and for connecting. Peers are known by address and by `client_ca`, and not by name."""
+    server = server_context("siprec.tls", tls.certificate, tls.key)
+    client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    client.check_hostname = False
+    client.load_cert_chain(tls.certificate, tls.key)
+    for context in (server, client):
+        context.verify_mode = ssl.CERT_REQUIRED if tls.client_ca else ssl.CERT_NONE
+        try:
+            if tls.client_ca:
+                context.load_verify_locations(tls.client_ca)
+        except OSError as error:
+            raise InputError(f"siprec.tls.client_ca must be a readable PEM file: {error}") from None
+    return server, client
