@@ -345,7 +345,7 @@ def test_other_text_in_mid_call_changes_nothing():
     assert np.array_equal(leg.pcm, SPEECH)
 
 
-@pytest.mark.parametrize("between", [[], [{"event": "stop"}]])
+@pytest.mark.parametrize("between", [[], [{"event": "stop"}], [{"event": "stop"}, *media(ULAW)[:1]]])
 def test_one_connection_may_carry_one_call_after_another(between):
     legs = played([start(), *media(ULAW), *between, start(callSid="call-8"), *media(ULAW)])
     assert [(leg.info.call_id, len(leg.pcm)) for leg in legs] == [("call-7", 16000), ("call-8", 16000)]

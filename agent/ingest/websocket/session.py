@@ -48,7 +48,7 @@ class WebSocketSession:
         self._waiting: dict[float, list[Chunk]] = {}  # Audio from before the call, by when it came.
         self._waiting_bytes = 0
         self._now = self._connected_s = 0.0
-        self._refused = False
+        self._refused = self._stopped = False
         self.greeted = False
         self.heard_s: float | None = None
 
@@ -68,7 +68,7 @@ class WebSocketSession:
                 message = Chunk(whole) if self._binary else messages.from_text(whole)
                 if isinstance(message, News):
                     self._learn(message)
-                else:
+                elif self._binary or not self._stopped:  # A last chunk may be overtaken by the stop.
                     self._hear(message)
         if self._call:
             self._call.poll(now)
@@ -143,8 +143,10 @@ class WebSocketSession:
             self.greeted = True
         if news.event == "stop":
             self.close()
-            self._text_facts, self._calls = {}, max(self._calls, 1)
+            self._stopped = True
             return
+        if self._stopped and news.facts:
+            self._stopped, self._text_facts = False, {}
         self._text_facts |= news.facts
         if self._call and _is_another_call(self._call.facts, self._facts, news.event):
             self._end()

@@ -84,7 +84,8 @@ def unpack(payload: bytes, band: Band, *, octet_aligned: bool, repeated: int = 0
         if len(contents) == MOST_FRAMES:
             raise InputError(f"an AMR payload lists more than {MOST_FRAMES} frames")
         contents.append(bits.field(6))
-    frames, speech_bits = [], 0
+    frames: list[bytes] = []
+    speech_bits = 0
     for entry in contents:
         kind, intact = entry >> 1 & 15, entry & 1
         if kind < len(band.speech_bits):

@@ -1,7 +1,10 @@
 import io
+from unittest import mock
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from agent.errors import InputError
 from agent.ingest.capture import calls, dialogs
@@ -383,3 +386,28 @@ def test_unread_frames_are_an_error_unless_they_are_few_and_calls_were_found():
 def test_calls_in_an_unknown_tunnel_are_not_taken_for_no_calls():
     with pytest.raises(InputError, match="unknown tunnel to UDP port 7932"):
         read([ip(udp(bytes(12) + ethernet(frame), 7932, 7932)) for frame in set_up() + talk()])
+
+
+HOSTS = st.sampled_from([ALICE, BOB, "10.0.0.5", "198.51.100.9"])
+ENDS = st.tuples(HOSTS, st.sampled_from([4000, 6000]))
+MESSAGES = st.builds(
+    lambda start, end, media, call_id, sender: ip(
+        udp(sip(start, sdp(*end, *media), call_id=call_id)), sender
+    ),
+    st.sampled_from(["INVITE", "ACK", "UPDATE", "BYE", 183, 200, 488]),
+    ENDS,
+    st.sampled_from([(), ("RTP/AVP 0", KEY), ("RTP/SAVP 0", KEY)]),
+    st.sampled_from("ab"),
+    HOSTS,
+)
+SPURTS = st.builds(
+    lambda source, destination: talk(packets_of(PAYLOADS[:5]), source, destination), ENDS, ENDS
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.lists(MESSAGES.map(lambda message: [message]) | SPURTS | st.just([3]), min_size=8, max_size=30))
+def test_any_order_of_signalling_and_audio_ends_every_leg_once_and_in_time(steps):
+    with mock.patch.object(calls.log, "exception", side_effect=AssertionError):
+        legs = track([*(item for step in steps for item in step), 4000, 4000], close=False)
+    assert all(len(leg.ends) == 1 for leg in legs)
