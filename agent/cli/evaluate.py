@@ -2,9 +2,10 @@
 
 import argparse
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from agent import stored
 from agent.cli import clips as options
@@ -20,8 +21,12 @@ FORMAT = 1
 LONGEST_CALL_S = 3600
 MOST_CALLS = 10_000
 
-Report = tuple[dict[str, Any], list[Sheet | Chart]]
-"""The figures of each channel, and the same laid out for reading."""
+
+class Report(NamedTuple):
+    figures: dict[str, Any]
+    """By channel."""
+    printed: list[Sheet]
+    page: Sequence[Sheet | Chart]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -55,29 +60,34 @@ def main(args: argparse.Namespace) -> int:
         raise InputError(f"--call-seconds must be from 1 to {LONGEST_CALL_S}")
     clips, rig, routes = options.clips(args), options.rig(args), options.routes(args.channel or ["pcmu"])
     tables = Tables.load(args.tables or rig.models.tables, rig.bundle().scoring_checksums)
-    figures, parts = (_clips if args.whole_calls is None else _whole_calls)(args, clips, rig, routes, tables)
-    print("\n\n".join(part.text() for part in parts if isinstance(part, Sheet)))
+    figures, printed, page = (_clips if args.whole_calls is None else _whole_calls)(
+        args, clips, rig, routes, tables
+    )
+    print("\n\n".join(sheet.text() for sheet in printed))
     if args.json:
         fields = {"format": FORMAT, "clips": str(args.clips), "models": tables.models, "channels": figures}
         args.json.write_text(json.dumps(fields, indent=1) + "\n")
     if args.html:
-        args.html.write_text(sheets.page("Ringtrue evaluation", parts), encoding="utf-8")
+        about = report.about(args.clips, tables, rig.policy)
+        args.html.write_text(sheets.page("Ringtrue evaluation", [about, *page]), encoding="utf-8")
     return 0
 
 
 def _clips(
     args: argparse.Namespace, clips: list[Clip], rig: Rig, routes: list[Route | None], tables: Tables
 ) -> Report:
-    reports, calls = {}, {}
+    reports, calls, wrong = {}, {}, []
     for route in routes:
         trials = [Trial((clip,), route) for clip in clips]
         if args.call_seconds and not (trials := list(evaluate.joined(clips, route, args.call_seconds))):
             raise InputError("--call-seconds needs a `speaker` column, to know which clips to join")
         name, results = str(route or options.AS_RECORDED), rig.play(trials, tables)
         calls[name] = evaluate.calls_of(results, tables)
+        wrong.append(report.wrong_calls(name, results))
         reports[name] = evaluate.ChannelReport.of(results, tables, rig.policy.iss_alpha or tables.iss_alpha)
     summary, *details = report.sheets(reports)
-    return {name: asdict(each) for name, each in reports.items()}, [summary, *report.charts(calls), *details]
+    figures = {name: asdict(each) for name, each in reports.items()}
+    return Report(figures, [summary, *details], [summary, *report.charts(calls), *details, *wrong])
 
 
 def _whole_calls(
@@ -96,7 +106,8 @@ def _whole_calls(
         name: {"whole_calls": {kind.name.lower(): asdict(tally) for kind, tally in tallies.items()}}
         for name, tallies in found.items()
     }
-    return figures, [wholecalls.sheet(f"Whole calls over {name}", tallies) for name, tallies in found.items()]
+    printed = [wholecalls.sheet(f"Whole calls over {name}", tallies) for name, tallies in found.items()]
+    return Report(figures, printed, printed)
 
 
 def _check_replaceable(path: Path) -> None:

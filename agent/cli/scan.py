@@ -15,6 +15,7 @@ from agent.events.record import render
 from agent.ingest.recordings.survey import survey
 from agent.leg import Event
 from agent.offline.scan import Result, scan
+from agent.offline.scanreport import ScanReport
 from agent.offline.sheets import aligned, printable
 
 PROGRESS_AFTER_S = 2
@@ -49,6 +50,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "paths", nargs="+", metavar="PATH", help="a recording, a capture, or a folder of them"
     )
     parser.add_argument("--json", action="store_true", help="print one event a line instead of a table")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="also write a report with timelines here")
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="also write a spreadsheet here")
     parser.add_argument(
         "--audio-channel", type=int, metavar="N", help="judge only this channel: 1 for left, 2 for right"
     )
@@ -56,6 +59,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    report = ScanReport(args.html, args.csv, args.config) if args.html or args.csv else None
     share_heap()
     engine = _configured(args.config) if args.config else Engine()
     found, failed = survey(args.paths), False
@@ -78,11 +82,15 @@ def main(args: argparse.Namespace) -> int:
                     if result.error or not result.events:
                         _complain(f"{result.path}: {result.error or 'no calls found'}")
                 failed |= bool(result.error)
+                if report:
+                    report.add(result)
         finally:  # What was judged before an interrupt is still shown.
             bar.close()
             _print_table(rows)
     if found.passed_over:
         _complain(f"files passed over as not recordings or captures: {found.passed_over}")
+    for remark in report.write(engine) if report else ():
+        _complain(remark)
     return int(failed)
 
 

@@ -14,8 +14,6 @@ log = logging.getLogger(__name__)
 
 
 class Intake:
-    resting = False
-
     def __init__(
         self,
         pool: Pool,

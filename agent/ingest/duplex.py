@@ -49,8 +49,6 @@ class Duplex:
 
 
 class _Single:
-    resting = False
-
     def __init__(self, sink: LegSink) -> None:
         self._sink = sink
 
@@ -75,8 +73,6 @@ class _Single:
 
 
 class _Direction:
-    resting = False
-
     def __init__(self, sink: LegSink, leave: Callable[[], None]) -> None:
         self._sink, self._leave = sink, leave
         self._ticks, self._history = Ticks(), History()

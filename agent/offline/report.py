@@ -1,12 +1,18 @@
 """An evaluation, laid out for reading."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 
+from agent.decide.policy import Policy
+from agent.decide.tables import Tables
 from agent.offline import metrics
 from agent.offline.evaluate import Calls, ChannelReport, Figure, Group, scored
 from agent.offline.sheets import Chart, Sheet
+from agent.offline.trials import Result
 
 HEADINGS = {
     "eer": "EER %",
@@ -18,6 +24,12 @@ HEADINGS = {
     "calibration_error": "Calibration error %",
 }
 NOTE = "Brackets hold 95% intervals, from resampling speakers. Times are medians, in seconds of speech."
+WRONG = {
+    (False, "spoof"): "A genuine call was accused",
+    (True, "bonafide"): "A fake was cleared",
+    (True, "deferred"): "A fake got no verdict",
+}
+"""By whether the call is labelled as a fake, and its verdict."""
 ISS_HEADINGS = {
     "flagged": "Flagged %",
     "auc": "AUC: ISS",
@@ -65,6 +77,37 @@ def sheets(reports: Mapping[str, ChannelReport]) -> Iterator[Sheet]:
     for name, report in reports.items():
         if len(report.sources) > 1:
             yield _groups(f"By source, over {name}", "Source", report.sources)
+
+
+def about(clips: Path, tables: Tables, policy: Policy) -> Sheet:
+    """What a reader needs in order to repeat the evaluation."""
+    bonafide, spoof = policy.thresholds(tables.bonafide_threshold, tables.spoof_threshold)
+    rows = [
+        ["Date", f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}"],
+        ["Ringtrue version", version("ringtrue")],
+        ["Clip list", str(clips)],
+        ["Thresholds", f"spoof {spoof:g}, bonafide {bonafide:g}"],
+        *([f"Model {name}", checksum[:12]] for name, checksum in tables.models.items()),
+    ]
+    return Sheet("This evaluation", ["What", "Value"], rows)
+
+
+def wrong_calls(channel: str, results: Sequence[Result]) -> Sheet:
+    """Accused genuine calls, cleared fakes and deferred fakes, each with the most confident error first."""
+    wrong = []
+    for result in results:
+        clip, end = result.trial.clip, result.events[-1]
+        if (kind := (clip.spoof, end["verdict"])) in WRONG:
+            p_spoof, more = end["p_spoof"], len(result.trial.clips) - 1
+            name = f"{clip.path} and {more} more" if more else str(clip.path)
+            row = [name, WRONG[kind], "-" if p_spoof is None else f"{p_spoof:.3f}", clip.speaker or "-"]
+            confidence = 0 if p_spoof is None else abs(p_spoof - clip.spoof)
+            wrong.append((list(WRONG).index(kind), -confidence, [*row, clip.generator]))
+    headings = ["Call", "What went wrong", "p_spoof", "Speaker", "Generator"]
+    rows = [row for *_, row in sorted(wrong)]
+    return Sheet(
+        f"Wrong calls, over {channel}", headings, rows, "" if rows else "No call was judged wrongly."
+    )
 
 
 def charts(channels: Mapping[str, Calls]) -> Iterator[Chart]:

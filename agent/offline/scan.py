@@ -18,6 +18,7 @@ from agent.ingest.recordings.survey import Target
 from agent.leg import Event
 from agent.offline import playback
 from agent.offline.backlog import Backlog
+from agent.offline.dates import dated
 
 FILES_AHEAD = 256
 """How many files may wait behind a slow one, since their results come out in order."""
@@ -75,7 +76,7 @@ class _Job:
     def results(self) -> Iterator[Result]:
         events = None
         for events in self._backlog.legs():
-            yield Result(self._path, events, playback.failure_of(events))
+            yield Result(self._path, dated(self._path, events), playback.failure_of(events))
         if (error := self._reading.result()) or not events:
             yield Result(self._path, [], error)
 

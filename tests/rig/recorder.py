@@ -10,7 +10,6 @@ from tests.rig import wait_for
 class RecordedLeg:
     def __init__(self, info):
         self.info = info
-        self.resting = False
         self.listening = True
         self.alignments = []
         self.audio = []
@@ -50,10 +49,6 @@ class Recorder:
     def __init__(self):
         self.legs = []
         self.events = []
-
-    @property
-    def resting(self):
-        return bool(self.legs) and all(leg.resting for leg in self.legs)
 
     def open(self, info):
         self.legs.append(RecordedLeg(info))
