@@ -39,6 +39,7 @@ exten => withheld,1,Set(CALLERID(pres)=prohib)
  same => n,Dial(PJSIP/ann)
 exten => nameless,1,Set(CALLERID(num-valid)=0)
  same => n,Dial(PJSIP/ann)
+exten => _8XX,1,Wait(30)
 exten => room,1,ConfBridge(room)
 """
 
@@ -141,6 +142,18 @@ def test_the_tap_carries_the_callers_own_samples(site):
     assert site.heard.legs[-1].pcm[:16000].tobytes() in np.tile(speech(), 5).tobytes()
 
 
+def test_calls_that_arrive_together_each_get_their_own_leg(site):
+    legs = len(site.heard.legs)
+    for number in range(800, 840):
+        site.pbx.act("Originate", Channel=f"Local/{number}@from-trunk-ringtrue/n", Application="Wait", Async="yes")
+    wait_for(lambda: len(site.heard.legs) == legs + 40)
+    tapped = [channel for channel in site.pbx.channels("Local/8") if channel["Channel"].endswith(";2")]
+    site.pbx.act("Hangup", Channel="/^Local.8/")
+    wait_for(lambda: not site.pbx.channels())
+    ids = {channel.get("RINGTRUE_ID", channel["Uniqueid"]) for channel in tapped}
+    assert {leg.info.call_id for leg in site.heard.legs[legs:]} == ids
+
+
 @pytest.mark.parametrize(("to", "status"), [("nobody", "404"), ("1514", "484")])
 def test_a_call_that_the_former_context_refused_gets_the_same_answer(site, to, status):
     site.caller.forget()
@@ -150,7 +163,7 @@ def test_a_call_that_the_former_context_refused_gets_the_same_answer(site, to, s
 
 @pytest.mark.parametrize("tap", SOURCES)
 @pytest.mark.parametrize(
-    "without", ["", "app_originate", "func_module", "app_chanspy func_lock func_uuid func_cdr func_strings"]
+    "without", ["", "app_originate", "func_module", "app_chanspy func_uuid func_cdr func_strings", "chan_websocket chan_audiosocket"]
 )
 def test_calls_go_on_without_ringtrue_or_a_module(tmp_path, tap, without):
     with ExitStack() as stack:

@@ -20,7 +20,7 @@ res_pjsip_session res_pjsip_pubsub res_pjsip_sdp_rtp res_pjsip_caller_id res_pjs
 res_pjsip_endpoint_identifier_ip res_rtp_asterisk chan_pjsip res_http_websocket res_websocket_client
 chan_websocket res_audiosocket chan_audiosocket codec_ulaw codec_resample bridge_simple bridge_native_rtp
 bridge_softmix pbx_config app_dial app_chanspy app_originate app_mf app_confbridge cdr_csv func_callerid
-func_cdr func_channel func_lock func_module func_strings func_uri func_uuid
+func_cdr func_channel func_module func_strings func_uuid
 """
 FOLDERS = ("etc", "varlib", "db", "key", "spool", "run", "log", "cache")
 ENDPOINT = """
@@ -53,7 +53,7 @@ class RealAsterisk:
     def __init__(self, folder, sip, ami):
         self.program = shutil.which("asterisk") or shutil.which("asterisk", path="/usr/sbin")
         if not self.program:
-            pytest.skip("needs Asterisk 22.6 or later on the PATH, which Debian 12 does not package")
+            pytest.skip("needs Asterisk 22.8 or later on the PATH, which Debian 12 does not package")
         self.folder, self.sip, self.ami = folder, sip, ami
 
     def configure(self, tap, port, dialplan, trunk, phones, without=()):
