@@ -145,7 +145,9 @@ def test_the_tap_carries_the_callers_own_samples(site):
 def test_calls_that_arrive_together_each_get_their_own_leg(site):
     legs = len(site.heard.legs)
     for number in range(800, 840):
-        site.pbx.act("Originate", Channel=f"Local/{number}@from-trunk-ringtrue/n", Application="Wait", Async="yes")
+        site.pbx.act(
+            "Originate", Channel=f"Local/{number}@from-trunk-ringtrue/n", Application="Wait", Async="yes"
+        )
     wait_for(lambda: len(site.heard.legs) == legs + 40)
     tapped = [channel for channel in site.pbx.channels("Local/8") if channel["Channel"].endswith(";2")]
     site.pbx.act("Hangup", Channel="/^Local.8/")
@@ -163,7 +165,14 @@ def test_a_call_that_the_former_context_refused_gets_the_same_answer(site, to, s
 
 @pytest.mark.parametrize("tap", SOURCES)
 @pytest.mark.parametrize(
-    "without", ["", "app_originate", "func_module", "app_chanspy func_uuid func_cdr func_strings", "chan_websocket chan_audiosocket"]
+    "without",
+    [
+        "",
+        "app_originate",
+        "func_module",
+        "app_chanspy func_uuid func_cdr func_strings",
+        "chan_websocket chan_audiosocket",
+    ],
 )
 def test_calls_go_on_without_ringtrue_or_a_module(tmp_path, tap, without):
     with ExitStack() as stack:
