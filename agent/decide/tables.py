@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,11 @@ def probability(log_odds: float) -> float:
 
 def log_odds(probability: float) -> float:
     return math.log(probability / (1 - probability))
+
+
+def damage_in(reading: float) -> float:
+    """A meter's reading, held to the range that tables are fitted on."""
+    return min(max(reading, 0), 1)
 
 
 def fuse(weights: Mapping[str, float], bias: float, scores: Mapping[str, float]) -> float:
@@ -96,14 +102,16 @@ class Tables:
     """Percentiles of the highest `p_spoof` that the calibration fakes held: what a threshold would catch."""
     notes: Mapping[str, Any] = field(default_factory=dict)
     monitoring: Monitoring = field(default_factory=Monitoring)
+    damage: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """For each meter of noise, echo or earlier coding: what a reading of 1 adds to a slope and an offset."""
 
     def __post_init__(self) -> None:
         if not 0 < self.bonafide_threshold < 0.5 < self.spoof_threshold < 1:
             raise ValueError("bonafide_threshold must be between 0 and 0.5, and spoof_threshold 0.5 and 1")
-        if not self.tables or self.weights.keys() != self.models.keys() - {"gate"}:
+        if not self.tables or {*self.weights, *self.damage} != self.models.keys() - {"gate"}:
             raise ValueError("it needs at least one table, and a weight for each detector")
         numbers = self.bias, self.iss_alpha, self.iss_threshold, *self.weights.values(), *self.fake_peaks
-        if not all(map(math.isfinite, numbers)):
+        if not all(map(math.isfinite, chain(numbers, *self.damage.values()))):
             raise ValueError("every weight and setting must be a finite number")
 
     @property
@@ -121,7 +129,16 @@ class Tables:
     def weigh(self, scores: Mapping[str, float], channel: Channel, step: int) -> tuple[float, Table]:
         """The calibrated log-odds of spoof, and the table that gave them."""
         table = self.pick(channel)
-        return table.log_odds(self.fuse(scores), step), table
+        slope, offset = self.platt(table, scores, step)
+        return slope * self.fuse(scores) + offset, table
+
+    def platt(self, table: Table, scores: Mapping[str, float], step: int) -> tuple[float, float]:
+        """The table's slope and offset, corrected for the damage that the meters hear."""
+        slope, offset = table.slopes[step], table.offsets[step]
+        for meter, (to_slope, to_offset) in self.damage.items():
+            amount = damage_in(scores[meter])
+            slope, offset = slope + amount * to_slope, offset + amount * to_offset
+        return max(slope, 0), offset
 
     def save(self, path: Path) -> None:
         stored.write(path, FORMAT, asdict(self))
@@ -137,6 +154,8 @@ class Tables:
             fields["tables"] = tuple(map(_table, fields["tables"]))
             fields["fake_peaks"] = tuple(fields["fake_peaks"])
             fields["monitoring"] = Monitoring(**fields.get("monitoring", {}))
+            damage = fields.get("damage", {}).items()
+            fields["damage"] = {meter: (slope, offset) for meter, (slope, offset) in damage}
             return cls(**fields)
 
     @classmethod

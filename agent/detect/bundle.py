@@ -12,7 +12,7 @@ import numpy as np
 import soxr
 
 from agent import stored
-from agent.detect.detectors import Detector, StreamingDetector, WindowDetector
+from agent.detect.detectors import Detector, SharedEncoder, StreamingDetector, WindowDetector
 from agent.detect.heap import release_memory
 from agent.detect.runtime import Model
 from agent.errors import InputError
@@ -31,10 +31,12 @@ class Bundle:
         """Without `warm`, each model is loaded only if it is used."""
         self._folder = folder
         self.detectors: dict[str, Detector] = {}
+        self._graphs: dict[str, Model] = {}
         self.models: dict[str, list[Model]] = {}
         """The graphs behind each name in the manifest."""
         self.checksums: dict[str, str] = {}
         """For each model, a digest of all that shapes its output: files, settings and band."""
+        self._digests: dict[str, str] = {}
         with stored.reading(folder / MANIFEST, "manifest", FORMAT) as manifest:
             self._listed: dict[str, str] = manifest.get("sha256", {})
             self._for_gpu: dict[str, str] = manifest.get("gpu", {})
@@ -43,9 +45,12 @@ class Bundle:
             self.rate: int = manifest.get("rate_hz", RATE)
             """Of the speech that the front end gives, and the detectors take."""
             self._gate = self._load("gate", manifest["gate"], "cpu")["model"]
-            for name, entry in manifest["detectors"].items():
-                kind = StreamingDetector if "encoder" in entry else WindowDetector
-                self.detectors[name] = kind(**self._load(name, entry, provider))
+            entries = manifest["detectors"] | manifest.get("meters", {})
+            self.meters = tuple(manifest.get("meters", ()))
+            """Those of `detectors` that measure damage to the audio, and have no weight in the fusion."""
+            self._shared: dict[str, SharedEncoder] = {}
+            for name, entry in entries.items():
+                self.detectors[name] = self._detector(name, entry, provider)
             self.first_stage: str = manifest.get("first_stage") or next(iter(self.detectors))
             """The detector that is cheap enough to score all speech."""
             speaker = manifest.get("speaker")
@@ -88,6 +93,15 @@ class Bundle:
         except Exception as error:  # ONNX Runtime's errors share no narrower base class.
             raise InputError(f"{model} in {self._folder / MANIFEST} fails: {error}") from error
 
+    def _detector(self, name: str, entry: dict[str, Any], provider: str) -> Detector:
+        """Heads that name the same `shared` encoder have it run once for them all."""
+        loaded = self._load(name, entry, provider)
+        if "encoder" not in entry:
+            return WindowDetector(**loaded)
+        if loaded.pop("shared", False):
+            loaded["encoder"] = self._shared.setdefault(entry["encoder"], SharedEncoder(loaded["encoder"]))
+        return StreamingDetector(**loaded)
+
     def _load(self, name: str, entry: dict[str, Any], provider: str) -> dict[str, Any]:
         """The entry, with a loaded model in place of each file name."""
         loaded, identity = dict(entry), dict(entry, band=self.band)
@@ -96,14 +110,14 @@ class Bundle:
             identity[role] = self._checksum(file)
             if provider != "cpu" and file in self._for_gpu:
                 self._checksum(file := self._for_gpu[file])
-            loaded[role] = Model(self._folder / file, provider)
+            loaded[role] = self._graphs.setdefault(file, Model(self._folder / file, provider))
             self.models.setdefault(name, []).append(loaded[role])
         self.checksums[name] = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
         return loaded
 
     def _checksum(self, file: str) -> str:
         path = self._folder / file
-        found = hashlib.sha256(path.read_bytes()).hexdigest()
+        found = self._digests[file] = self._digests.get(file) or hashlib.sha256(path.read_bytes()).hexdigest()
         if self._listed.get(file, found) != found:
             raise InputError(f"{path} does not match its checksum in {MANIFEST}: it is damaged or changed")
         return found

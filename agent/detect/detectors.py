@@ -1,5 +1,6 @@
 """The two kinds of detector. Both give the raw log-odds that a growing prefix of speech is synthetic."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -17,11 +18,32 @@ class Detector(Protocol):
     def start(self) -> Scorer: ...
 
 
+class SharedEncoder:
+    """An encoder without state that serves several heads. Each thread remembers its latest blocks' frames."""
+
+    REMEMBERED = 16
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._own = threading.local()
+
+    def zero_state(self) -> list[Samples]:
+        return []
+
+    def __call__(self, *inputs: Samples) -> list[Samples]:
+        recent: dict[bytes, list[Samples]] = vars(self._own).setdefault("recent", {})
+        if (key := inputs[0].tobytes()) not in recent:
+            if len(recent) == self.REMEMBERED:
+                del recent[next(iter(recent))]
+            recent[key] = self._model(*inputs)
+        return recent[key]
+
+
 @dataclass(frozen=True)
 class StreamingDetector:
     """Encodes each block of speech once, keeps the frames, and reruns only the head."""
 
-    encoder: Model
+    encoder: Model | SharedEncoder
     head: Model
     block: int
     overlap: int

@@ -5,17 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import optimize, special
 
 from agent.decide.policy import Policy
 from agent.decide.stopping import StoppingRule
-from agent.decide.tables import Table, Tables, fuse, log_odds, probability
+from agent.decide.tables import Table, Tables, damage_in, fuse, log_odds, probability
 from agent.detect.window import STEP_SECONDS
 from agent.errors import InputError
 from agent.offline.metrics import Floats
 from agent.offline.plan import FAMILIES, Slot, slot_of
 from agent.offline.trials import Result
 
+Flags = NDArray[np.bool_]
+
+DAMAGED = 0.5
+"""A meter's reading from which a call counts as damaged."""
 FEWEST_CLIPS = 10
 """Of each class, for a table."""
 SHORTNESS = np.log(np.array(STEP_SECONDS) / STEP_SECONDS[-1])
@@ -24,25 +29,32 @@ LOOSEST_THRESHOLD = 0.9
 
 
 def logistic(
-    columns: Floats, spoof: Floats, weights: Floats, ridge: Floats, least: float | None = None
+    columns: Floats,
+    spoof: Floats,
+    weights: Floats,
+    ridge: Floats,
+    least: Sequence[float | None] | None = None,
+    base: Floats | float = 0.0,
 ) -> Floats:
-    """Logistic regression at even prior odds, with Platt's softened targets. A clip's weights sum to 1."""
+    """Logistic regression at even prior odds, with Platt's softened targets. A clip's weights sum to 1.
+
+    `least` bounds each coefficient from below, and `base` holds the log-odds that they add to.
+    """
     sizes = np.where(spoof, weights[spoof == 1].sum(), weights[spoof == 0].sum())
     targets = np.where(spoof, (sizes + 1) / (sizes + 2), 1 / (sizes + 2))
     weights = weights / sizes * weights.sum() / 2
 
     def cost(values: Floats) -> tuple[float, Floats]:
-        odds = columns @ values
+        odds = base + columns @ values
         loss = weights @ (np.logaddexp(0, odds) - targets * odds) + ridge @ values**2 / 2
         return float(loss), columns.T @ (weights * (special.expit(odds) - targets)) + ridge * values
 
-    bounds = [(None, None)] + [(least, None)] * (columns.shape[1] - 1)
+    bounds = [(low, None) for low in least or [None] * columns.shape[1]]
     return np.asarray(optimize.minimize(cost, np.zeros(columns.shape[1]), jac=True, bounds=bounds).x)
 
 
-def fusion(results: Sequence[Result]) -> tuple[dict[str, float], float]:
+def fusion(results: Sequence[Result], names: Sequence[str]) -> tuple[dict[str, float], float]:
     """Weights and a bias. Weights are never negative, and are shrunk, as new fakes will differ."""
-    names = list(results[0].steps[-1].scores)
     scores = np.array([[result.steps[-1].scores[name] for name in names] for result in results])
     spread = scores.std(axis=0) + 1e-9
     columns = np.column_stack([np.ones(len(scores)), (scores - scores.mean(axis=0)) / spread])
@@ -51,7 +63,7 @@ def fusion(results: Sequence[Result]) -> tuple[dict[str, float], float]:
     kinds = [(result.trial.clip.source, result.trial.clip.spoof) for result in results]
     sizes = Counter(kinds)
     shares = np.array([sizes[kind] ** -0.5 for kind in kinds])  # No one large source decides.
-    fitted = logistic(columns, spoof, shares / shares.mean(), ridge, least=0)
+    fitted = logistic(columns, spoof, shares / shares.mean(), ridge, least=[None, *[0] * len(names)])
     values = fitted[1:] / spread
     if not values.any():
         raise InputError(
@@ -61,10 +73,13 @@ def fusion(results: Sequence[Result]) -> tuple[dict[str, float], float]:
     return dict(zip(names, values.round(5).tolist(), strict=True)), round(float(bias), 5)
 
 
-def platt_tables(results: Sequence[Result], weights: Mapping[str, float], bias: float) -> tuple[Table, ...]:
+def platt_tables(
+    results: Sequence[Result], weights: Mapping[str, float], bias: float, meters: Sequence[str]
+) -> tuple[tuple[Table, ...], dict[str, tuple[float, float]]]:
     """One regression serves all tables, which is far steadier than one for each on its own few clips.
 
-    The slope and the offset are each a sum of effects: of the prefix's length, the codec and the loss.
+    The slope and the offset are each a sum of effects: of the prefix's length, the codec and the loss,
+    and of each meter's reading. The meters' effects are the same in all tables, and are returned apart.
     """
     slots = [slot_of(result.steps[-1].channel) for result in results]
     counts = Counter((slot, result.trial.clip.spoof) for slot, result in zip(slots, results, strict=True))
@@ -83,13 +98,17 @@ def platt_tables(results: Sequence[Result], weights: Mapping[str, float], bias: 
     rows, spoof, shares = [], [], []
     for slot, result in zip(slots, results, strict=True):
         fused = np.array([[fuse(weights, bias, look.scores)] for look in result.steps])
-        own = effects(slot)[: len(fused)]
+        readings = [[damage_in(scored.scores[meter]) for meter in meters] for scored in result.steps]
+        own = np.hstack([effects(slot)[: len(fused)], readings])
         rows.append(np.hstack([own, own * fused]))
         spoof += [float(result.trial.clip.spoof)] * len(fused)
         shares += [1 / len(fused)] * len(fused)
-    ridge = np.tile([1e-3, 1, *[8] * (len(families) + len(losses))], 2)
+    ridge = np.tile([1e-3, 1, *[8] * (len(families) + len(losses)), *[2] * len(meters)], 2)
     offset, slope = np.split(logistic(np.vstack(rows), np.array(spoof), np.array(shares), ridge), 2)
-    return tuple(
+    first = len(slope) - len(meters)
+    pairs = np.column_stack([slope, offset])[first:].round(4).tolist()
+    slope, offset = slope[:first], offset[:first]
+    tables = tuple(
         Table(
             slot.name,
             slot.scope,
@@ -99,6 +118,7 @@ def platt_tables(results: Sequence[Result], weights: Mapping[str, float], bias: 
         )
         for slot in kept
     )
+    return tables, {meter: (pair[0], pair[1]) for meter, pair in zip(meters, pairs, strict=True)}
 
 
 def extremes(result: Result, tables: Tables, policy: Policy) -> tuple[float, float]:
@@ -110,10 +130,10 @@ def extremes(result: Result, tables: Tables, policy: Policy) -> tuple[float, flo
     return (rule.trough, rule.peak) if rule.peak > -np.inf else (np.nan, np.nan)
 
 
-def threshold(peaks: Floats, on_g711: Floats, budget: float) -> float:
-    """Log-odds that at most this share of the peaks reach, on all channels together and on G.711 alone."""
-    groups = [group[~np.isnan(group)] for group in (peaks, peaks[on_g711 == 1])]
-    tops = [np.quantile(group, 1 - budget, method="higher") + 0.01 for group in groups if len(group)]
+def threshold(peaks: Floats, groups: Sequence[Flags], budget: float) -> float:
+    """Log-odds that at most this share of the peaks reach, in all together and in each group alone."""
+    parts = [part[~np.isnan(part)] for part in (peaks, *(peaks[group] for group in groups))]
+    tops = [np.quantile(part, 1 - budget, method="higher") + 0.01 for part in parts if len(part)]
     return float(min(max([log_odds(LOOSEST_THRESHOLD), *tops]), log_odds(0.99999)))
 
 
@@ -123,24 +143,47 @@ def percentiles(peaks: Floats) -> tuple[float, ...]:
     return tuple(np.quantile(chances, np.arange(0.005, 1, 0.01)).round(5).tolist())
 
 
-def fit(results: Sequence[Result], models: Mapping[str, str], accused: float, cleared: float) -> Tables:
-    """`accused` and `cleared` are the shares of genuine clips and of fakes that may get a wrong commit."""
-    results = [result for result in results if result.steps]
+def labels(results: Sequence[Result]) -> Flags:
     spoof = np.array([result.trial.clip.spoof for result in results], dtype=bool)
     if min(spoof.sum(), (~spoof).sum()) < FEWEST_CLIPS:
         raise InputError(
             f"calibration needs {FEWEST_CLIPS} bonafide and {FEWEST_CLIPS} spoof clips with speech"
         )
-    weights, bias = fusion(results)
-    tables = Tables(
-        models, weights, bias, 1 - LOOSEST_THRESHOLD, LOOSEST_THRESHOLD, platt_tables(results, weights, bias)
-    )
+    return spoof
+
+
+def with_thresholds(tables: Tables, results: Sequence[Result], accused: float, cleared: float) -> Tables:
+    """`accused` and `cleared` are the shares of genuine clips and of fakes that may get a wrong commit.
+
+    Both hold on G.711 alone as well. Poor evidence must not clear a fake, so `cleared` also holds on the
+    calls that the meters find damaged.
+    """
+    spoof, last = labels(results), [result.steps[-1] for result in results]
     lows, highs = np.array([extremes(result, tables, Policy()) for result in results]).T
-    g711 = np.array([slot_of(result.steps[-1].channel).name == FAMILIES[0].name for result in results])
+    g711 = np.array([slot_of(scored.channel).name == FAMILIES[0].name for scored in last])
+    damaged = np.array([any(scored.scores[meter] > DAMAGED for meter in tables.damage) for scored in last])
     return replace(
         tables,
-        spoof_threshold=round(probability(threshold(highs[~spoof], g711[~spoof], accused)), 5),
-        bonafide_threshold=round(probability(-threshold(-lows[spoof], g711[spoof], cleared)), 5),
+        spoof_threshold=round(probability(threshold(highs[~spoof], [g711[~spoof]], accused)), 5),
+        bonafide_threshold=round(
+            probability(-threshold(-lows[spoof], [g711[spoof], damaged[spoof]], cleared)), 5
+        ),
         fake_peaks=percentiles(highs[spoof & (g711 if (spoof & g711).any() else True)]),
         notes={"calls": len(results), "accused_budget": accused, "cleared_budget": cleared},
     )
+
+
+def fit(
+    results: Sequence[Result],
+    models: Mapping[str, str],
+    accused: float,
+    cleared: float,
+    meters: Sequence[str] = (),
+) -> Tables:
+    """Tables from these results alone, which takes thousands of them."""
+    results = [result for result in results if result.steps]
+    labels(results)
+    weights, bias = fusion(results, [name for name in results[0].steps[-1].scores if name not in meters])
+    platt, damage = platt_tables(results, weights, bias, meters)
+    tables = Tables(models, weights, bias, 1 - LOOSEST_THRESHOLD, LOOSEST_THRESHOLD, platt, damage=damage)
+    return with_thresholds(tables, results, accused, cleared)

@@ -14,6 +14,8 @@ from agent.offline.metrics import Floats
 from agent.offline.trials import Result
 
 ALPHAS = (5.0, 4.0, 3.0, 2.0, 1.0, 0.5)
+FEWEST_TO_RETUNE = 500
+"""With fewer calls, tables that have ISS settings keep them."""
 FLAGGED = 0.12
 """The share of calibration calls above the ISS threshold."""
 
@@ -41,7 +43,7 @@ def tune(tables: Tables, results: Sequence[Result]) -> Tables:
         if result.voice and result.answer["iss_scores"]
     ]
     spoof = [result.trial.clip.spoof for result, _ in voiced]
-    if len(set(spoof)) < 2:
+    if len(set(spoof)) < 2 or (len(voiced) < FEWEST_TO_RETUNE and tables.iss_threshold < 1):
         return tables
     fused = np.array([result.answer["scores"]["fused"] for result, _ in voiced])
     alpha = largest_alpha(fused, [similarities for _, similarities in voiced], spoof)
@@ -61,7 +63,9 @@ def tune(tables: Tables, results: Sequence[Result]) -> Tables:
     }
     return replace(
         tables,
-        tables=tuple(replace(table, reference=references.get(table.name, {})) for table in tables.tables),
+        tables=tuple(
+            replace(table, reference=references.get(table.name, table.reference)) for table in tables.tables
+        ),
         iss_alpha=alpha,
         iss_threshold=round(float(np.quantile(iss, 1 - FLAGGED)), 5),
     )

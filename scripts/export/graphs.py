@@ -61,10 +61,10 @@ def encoder(model: Streaming) -> onnx.ModelProto:
     return trace(model, encode, inputs, ["frames", *(f"next_{name}" for name in list(inputs)[1:])])
 
 
-def head(model: Streaming) -> onnx.ModelProto:
+def head(model: Streaming, method: Callable[[Tensor], Tensor]) -> onnx.ModelProto:
     with torch.no_grad():
         frames = model.eval().frames(torch.zeros(1, 3 * model.block + model.overlap))
-    return trace(model, model.score, {"frames": frames}, ["score"], None if model.fill_frames else 1)
+    return trace(model, method, {"frames": frames}, ["score"], None if model.fill_frames else 1)
 
 
 def speech_gate(model: GateNetwork) -> onnx.ModelProto:

@@ -1,7 +1,7 @@
 """From FP32 graphs to INT8 ones, in two ways.
 
 `fixed` measures each activation's range on speech beforehand, so that a stack of convolutions never leaves
-the integers. It is the faster way, and suits the tamed AASIST. `adaptive` measures the
+the integers. It is the faster way, and suits the ResNet and the tamed AASIST. `adaptive` measures the
 ranges on each call. It needs no speech, and copes with the rare huge values of published networks.
 
 The filter banks (`/bank/` in a node's name) stay in floating point: 8 bits would bury the quiet bands.
@@ -20,7 +20,7 @@ from agent.media.audio import Samples
 
 Feed = dict[str, Samples]
 
-PASSING = ("MaxPool", "Concat", "Slice", "Clip", "Transpose")
+PASSING = ("MaxPool", "Concat", "Slice", "Clip", "Relu", "Transpose")
 INTEGER_OPS = ["Conv", "Add", *PASSING]
 WEIGHTS = {"per_channel": True, "reduce_range": True}
 """Weights take 7 bits, because x86 processors without VNNI saturate on products of two full bytes."""
@@ -61,10 +61,10 @@ def _ranges(
 
 
 def _stack(graph: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
-    """The convolutions and all that joins them, which follow the graph's one SELU."""
+    """The convolutions and all that joins them, which follow AASIST's one SELU, or ResNet's stem."""
     inside: set[str] = set()
     for node in graph.graph.node:
-        if node.op_type == "Selu" or not inside.isdisjoint(node.input):
+        if node.op_type in ("Selu", "Conv") or not inside.isdisjoint(node.input):
             inside.update(node.output)
             if node.op_type in INTEGER_OPS:
                 yield node

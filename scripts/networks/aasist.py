@@ -70,9 +70,9 @@ class Aasist(Streaming):
         super().__init__()
         self.tamed = tamed
         self.bank = SincBank(51, 65, band_pool=3, narrow=True) if tamed else SincBank(70, 129, band_pool=3)
-        self.block, self.overlap = 3**7 * self.bank.stride, self.bank.overlap
+        self.block, self.overlap = 3**7, self.bank.overlap
         self.warmup_frames = 0 if tamed else 1  # Published weights never saw a frame from before the audio.
-        self.fill_frames = WINDOW // self.block
+        self.fill_frames = (WINDOW // 2 if tamed else WINDOW) // self.block
         self.first_bn = nn.BatchNorm2d(1)
         copier = torch.eye(self.bank.bands).repeat_interleave(COPIES, 1)
         self.register_buffer("copier", copier, persistent=False)

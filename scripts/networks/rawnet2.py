@@ -70,7 +70,7 @@ class PublishedRawNet2(RawNet2Parts):
 class RawNet2(RawNet2Parts):
     """The peaks are compressed by a logarithm, so that quiet bands survive 8 bits."""
 
-    block = 16 * 3**5
+    block = 8 * 3**5
 
     def __init__(self) -> None:
         super().__init__(SincBank(48, 81, narrow=True), (64, 96, 128, 128), memory=128, memory_layers=1)

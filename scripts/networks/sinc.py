@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agent.media.audio import RATE
+from agent.media.audio import NARROW_RATE, RATE
 from scripts.networks import BAND_HZ
 from scripts.networks.spectra import windows
 
@@ -25,8 +25,8 @@ class SincBank(nn.Module):
     """Filters, rectifies, and keeps the peak of every 3 samples and `band_pool` bands.
 
     The filtering is one product with a banded matrix, which is several times faster than a
-    convolution with one input channel. A `narrow` bank spans only the telephone band. Every second sample
-    carries all of that, so it reads no others, and all that follows it has half as many columns.
+    convolution with one input channel. A `narrow` bank spans only the telephone band. It takes 8 kHz audio,
+    so all that follows it has half as many columns.
     """
 
     matrix: Tensor
@@ -35,10 +35,10 @@ class SincBank(nn.Module):
         super().__init__()
         self.taps = taps
         self.bands = count // band_pool
-        self.stride, top_hz = (2, BAND_HZ[1]) if narrow else (1, RATE / 2)
+        rate, top_hz = (NARROW_RATE, BAND_HZ[1]) if narrow else (RATE, RATE / 2)
         self.span = -(-(taps - 1) // ROW) + 1
-        self.overlap = (self.span - 1) * ROW * self.stride
-        filters = mel_sinc_filters(count, taps, RATE // self.stride, top_hz)[: self.bands * band_pool]
+        self.overlap = (self.span - 1) * ROW
+        filters = mel_sinc_filters(count, taps, rate, top_hz)[: self.bands * band_pool]
         banded = torch.zeros(self.span * ROW, ROW, len(filters))
         for shift in range(ROW):
             banded[shift : shift + taps, shift] = filters.T
@@ -47,9 +47,9 @@ class SincBank(nn.Module):
         self.register_buffer("matrix", grouped.flatten(1), persistent=False)
 
     def forward(self, audio: Tensor) -> Tensor:
-        """[batch, n * ROW * stride + overlap] samples to [batch, n * ROW / 3, bands] peaks."""
+        """[batch, n * ROW + overlap] samples to [batch, n * ROW / 3, bands] peaks."""
         batch = audio.shape[0]
-        rows = windows(audio[:, :: self.stride].reshape(batch, -1, ROW), self.span)
+        rows = windows(audio.reshape(batch, -1, ROW), self.span)
         with torch.autocast(audio.device.type, enabled=False):  # Quiet bands need more than 8 bits.
             filtered = (rows @ self.matrix).abs()
         peaks = filtered.view(batch, rows.shape[1], -1, ROW // POOL * self.bands).amax(2)
@@ -57,6 +57,6 @@ class SincBank(nn.Module):
 
     def whole(self, audio: Tensor) -> Tensor:
         """The same for audio of any length: every pool that the filters fully cover."""
-        columns, row = (audio.shape[1] // self.stride - self.taps + 1) // POOL, ROW * self.stride
-        padded = nn.functional.pad(audio, (0, -audio.shape[1] % row + row))
+        columns = (audio.shape[1] - self.taps + 1) // POOL
+        padded = nn.functional.pad(audio, (0, -audio.shape[1] % ROW + ROW))
         return self.forward(padded)[:, :columns]

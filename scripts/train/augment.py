@@ -2,7 +2,8 @@
 
 import io
 from collections.abc import Sequence
-from typing import TypeVar
+from functools import cache
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import soundfile
@@ -10,11 +11,11 @@ import soxr
 from numpy.random import Generator
 from scipy import fft, ndimage, signal
 
-from agent.media.audio import Samples
+from agent.media.audio import NARROW_RATE, Samples
 
 Item = TypeVar("Item")
 
-CORPUS_RATE = 8_000
+CORPUS_RATE = NARROW_RATE
 """The models hear only the telephone band, so the packed corpus keeps no more."""
 
 
@@ -55,18 +56,23 @@ def equalise(samples: Samples, rng: Generator, spread_db: float = 4.0) -> Sample
     return np.convolve(samples, response.astype(np.float32))[: len(samples)]
 
 
+@cache
+def band_filter(order: int, low_hz: int, high_hz: int) -> Samples:
+    return np.asarray(signal.butter(order, (low_hz, high_hz), "bandpass", fs=CORPUS_RATE, output="sos"))
+
+
 def line_filter(samples: Samples, rng: Generator) -> Samples:
-    edges = rng.uniform(60, 350), rng.uniform(3100, 3950)
-    sections = signal.butter(rng.integers(2, 7), edges, "bandpass", fs=CORPUS_RATE, output="sos")
+    sections = band_filter(rng.integers(2, 7), 30 * rng.integers(2, 12), 50 * rng.integers(62, 80))
     return np.asarray(signal.sosfilt(sections, samples), dtype=np.float32)
 
 
-def reverberate(samples: Samples, rng: Generator) -> Samples:
+def reverberate(samples: Samples, echoes_db: float, rng: Generator) -> Samples:
+    """`echoes_db` is the level of the room's echoes against the direct sound."""
     length = int(rng.uniform(0.1, 0.7) * CORPUS_RATE)
     tail = rng.normal(size=length) * 10 ** (-3 * np.arange(length) / length)
     tail *= rng.random(length) < np.linspace(0.03, rng.uniform(1, 8), length)  # Early echoes are sparse.
     tail[: rng.integers(4, 60)] = 0
-    tail *= decibels(rng.uniform(-20, 2)) / (np.linalg.norm(tail) + 1e-9)
+    tail *= decibels(echoes_db) / (np.linalg.norm(tail) + 1e-9)
     tail[0] = 1
     return np.asarray(signal.fftconvolve(samples, tail.astype(np.float32))[: len(samples)], dtype=np.float32)
 
@@ -106,22 +112,65 @@ def lossy_file(samples: Samples, rng: Generator) -> Samples:
     return np.asarray(soxr.resample(soundfile.read(file, dtype="float32")[0], rate, CORPUS_RATE), np.float32)
 
 
-def add_noise(samples: Samples, backgrounds: Sequence[Samples], rng: Generator) -> Samples:
-    if backgrounds and rng.random() < 0.45:
-        noise = excerpt(one_of(backgrounds, rng), len(samples), rng)
-    else:
-        noise = coloured_noise(len(samples), rng)
-    return samples + at_level(noise, rms(samples) * decibels(-rng.triangular(8, 30, 45)))
+def loudspeaker(samples: Samples, rng: Generator) -> Samples:
+    """A small one: it has no bass, resonates, and distorts."""
+    sections = band_filter(rng.integers(2, 5), 50 * rng.integers(2, 12), 100 * rng.integers(32, 40))
+    driven = at_level(equalise(signal.sosfilt(sections, samples), rng, 5), rng.uniform(0.05, 0.5))
+    return np.asarray(np.tanh(driven + rng.uniform(0, 0.15) * driven**2), dtype=np.float32)
 
 
-def surroundings(samples: Samples, backgrounds: Sequence[Samples], rng: Generator) -> Samples:
+def mask_noise(clean: Samples, noise: Samples, rng: Generator) -> Samples:
+    """What a neural suppressor aims at, the ideal mask of the noisy spectrum, with a network's errors."""
+    size = int(rng.choice([160, 256, 320]))
+    voice, rest = signal.stft(np.pad([clean, noise], ((0, 0), (0, size))), nperseg=size)[2]
+    blur = rng.integers(1, 6), rng.integers(1, 3)
+    wanted, unwanted = (ndimage.uniform_filter(np.abs(part) ** 2, blur).clip(1e-14) for part in (voice, rest))
+    wanted *= np.exp(ndimage.uniform_filter(rng.normal(0, rng.uniform(0, 5), wanted.shape), (5, 3)))
+    gain = (wanted / (wanted + unwanted)) ** rng.uniform(0.5, 1.5)
+    masked = (voice + rest * rng.uniform(0.3, 1)) * gain  # The better networks also mend the phase.
+    return np.asarray(signal.istft(masked)[1][: len(clean)], dtype=np.float32)
+
+
+class Backgrounds(NamedTuple):
+    sounds: Sequence[Samples]
+    """Music and noise."""
+    voices: Sequence[Samples]
+    """Real people, for babble."""
+
+    def draw(self, length: int, rng: Generator) -> Samples:
+        kind = rng.random()
+        if self.voices and kind < 0.3:
+            talkers = [excerpt(one_of(self.voices, rng), length, rng) for _ in range(rng.integers(3, 9))]
+            return np.asarray(sum(at_level(talker, 1) for talker in talkers))
+        if self.sounds and kind < 0.6:
+            return excerpt(one_of(self.sounds, rng), length, rng)
+        return coloured_noise(length, rng)
+
+
+class Scene(NamedTuple):
+    """A voice in its surroundings, and how much of each kind of damage it took, from 0 to about 1."""
+
+    samples: Samples
+    noise: float
+    room: float
+
+
+def surroundings(samples: Samples, backgrounds: Backgrounds, rng: Generator) -> Scene:
     """A random room, microphone and handset, ending at a random telephone level."""
-    if rng.random() < 0.2:
-        samples = reverberate(samples, rng)
-    if rng.random() < 0.4:
-        samples = add_noise(samples, backgrounds, rng)
-    for chance, effect in ((0.7, equalise), (0.15, suppress_noise), (0.15, squash), (0.35, line_filter)):
+    noisiness = room = 0.0
+    if (place := rng.random()) < 0.22:
+        played = place < 0.1
+        echoes_db = rng.uniform(-12, 3) if played else rng.uniform(-22, 0)
+        samples = reverberate(loudspeaker(samples, rng) if played else samples, echoes_db, rng)
+        room = (echoes_db + 22) / 22
+    if (treatment := rng.random()) < 0.46:
+        masked = treatment < 0.1
+        below_db = rng.uniform(0, 22) if masked else rng.triangular(6, 18, 45)
+        noise = at_level(backgrounds.draw(len(samples), rng), rms(samples) * decibels(-below_db))
+        samples = mask_noise(samples, noise, rng) if masked else samples + noise
+        noisiness = 0.0 if masked else max(38 - below_db, 0) / 28
+    for chance, effect in ((0.65, equalise), (0.08, suppress_noise), (0.12, squash), (0.3, line_filter)):
         if rng.random() < chance:
             samples = effect(samples, rng)
-    level = decibels(rng.triangular(-52, -26, -14))
-    return np.clip(at_level(samples, level) * int(rng.choice([-1, 1])), -1, 1)
+    level = decibels(rng.triangular(-54, -26, -8))
+    return Scene(np.clip(at_level(samples, level) * int(rng.choice([-1, 1])), -1, 1), noisiness, room)

@@ -1,22 +1,24 @@
 """Trains one of the detectors on the pool of examples."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from agent.offline.metrics import caught_at, equal_error_rate
-from scripts.networks.catalogue import DETECTORS
-from scripts.networks.wav2vec2 import Wav2Vec2
+from scripts.networks.catalogue import DETECTORS, restored
+from scripts.networks.resnet import ResNet
 from scripts.train import loop
-from scripts.train.examples import WINDOW, Pool
+from scripts.train.examples import Pool
 
 SMOOTHING = 0.02
 """Some labels are model-labelled, and a few of those are wrong."""
-NEW_PARTS = ("summary", "verdict", "mix")
+CROP = 12_000
+"""1.5 s, the least speech that is ever judged."""
 
 
 def on_device(pcm: NDArray[np.int16]) -> Tensor:
@@ -24,59 +26,66 @@ def on_device(pcm: NDArray[np.int16]) -> Tensor:
 
 
 @torch.no_grad()
-def watch(model: nn.Module, audio: NDArray[np.int16]) -> Tensor:
+def scores(model: nn.Module, audio: Tensor, batch: int) -> Tensor:
     with loop.low_precision():
-        parts = [model(on_device(audio[first : first + 64].copy())) for first in range(0, len(audio), 64)]
-    return torch.cat(parts).float().cpu()
+        return torch.cat([model(part) for part in audio.split(batch)]).float()
 
 
 def main() -> None:
     parser = loop.arguments(__doc__)
-    parser.add_argument("--network", choices=DETECTORS, required=True)
-    parser.add_argument("--pool", type=Path, required=True)
-    parser.add_argument("--rate", type=float, default=1e-3, help="the peak learning rate")
-    parser.add_argument("--batch", type=int, default=64)
-    parser.add_argument("--freeze", nargs="*", default=[], help="parts that keep their starting weights")
-    parser.add_argument("--compile", action="store_true", help="takes a minute, and speeds up long runs")
+    add = parser.add_argument
+    add("--network", choices=DETECTORS, required=True)
+    add("--pool", type=Path, required=True)
+    add("--rate", type=float, default=1e-3, help="the peak learning rate")
+    add("--batch", type=int, default=64, help="examples in one step")
+    add("--part", type=int, default=16, help="examples run at once: on a CPU, what fits its cache")
+    add("--freeze", nargs="*", default=[], help="parts that keep their starting weights")
+    add("--teachers", type=Path, nargs="*", default=[], help="weights whose mean score is half of the target")
+    add("--watch", type=int, default=2, metavar="N", help="report on every Nth watched clip, or none with 0")
     args = parser.parse_args()
     torch.backends.cudnn.benchmark = True
-    torch.set_float32_matmul_precision("high")
+    torch.set_flush_denormal(True)
     model, pool = DETECTORS[args.network](), Pool(args.pool)
-    model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    groups = []
+    teachers = [restored(DETECTORS[path.stem](), path) for path in args.teachers]
+    for network in (model, *teachers):
+        network.to(loop.DEVICE, memory_format=torch.channels_last)  # type: ignore[call-overload]
     for name, part in model.named_parameters():
         part.requires_grad_(not name.startswith(tuple(args.freeze)))
-        groups.append((name.split(".")[0] in NEW_PARTS, part))
-    rng = np.random.default_rng()
-    encode = torch.compile(model.frames, dynamic=False, disable=not args.compile)
 
     def loss() -> Tensor:
-        whole = not isinstance(model, Wav2Vec2) and rng.random() < 0.25
-        labels, pcm = pool.draw(*((args.batch // 2, WINDOW) if whole else (args.batch, WINDOW // 2)))
-        gains = 10 ** (torch.randn(len(pcm), 1, device=loop.DEVICE) * 0.1)
-        target = torch.from_numpy(labels["spoof"] * (1 - 2 * SMOOTHING) + SMOOTHING).float().to(loop.DEVICE)
-        frames = encode(on_device(pcm) * gains)
-        total = binary_cross_entropy_with_logits(model.score(frames).float(), target)
-        if isinstance(model, Wav2Vec2):  # Each block must find its own evidence.
-            each = model.score(frames.flatten(0, 1)[:, None]).float()
-            total = (
-                total + binary_cross_entropy_with_logits(each, target.repeat_interleave(frames.shape[1]))
+        labels, pcm = pool.draw(args.part, CROP)
+        audio = on_device(pcm) * 10 ** (torch.randn(len(pcm), 1, device=loop.DEVICE) * 0.1)
+        target = torch.tensor(labels["spoof"], device=loop.DEVICE) * (1 - 2 * SMOOTHING) + SMOOTHING
+        if teachers:
+            target = (
+                target + torch.stack([scores(each, audio, 4) for each in teachers]).mean(0).sigmoid()
             ) / 2
+        with loop.low_precision():
+            frames = model.frames(audio)
+            total = binary_cross_entropy_with_logits(model.score(frames).float(), target)
+        if isinstance(model, ResNet):  # Each block must also find evidence of its own.
+            each = frames[:, :, 0].float()
+            total = 0.7 * total + 0.3 * binary_cross_entropy_with_logits(
+                each, target[:, None].expand_as(each)
+            )
+            total += mse_loss(
+                model.damage(frames).float(), torch.tensor(labels["damage"], device=loop.DEVICE)
+            )
         return total
 
-    def report(average: nn.Module) -> str:
-        rows = pool.watched()
-        if not len(rows):
-            return ""
-        scores, spoof = watch(average, rows["audio"]).numpy(), rows["spoof"]
-        np.save(args.out.with_suffix(".npy"), np.column_stack([rows["clip"], spoof, scores]))
-        return f"EER {equal_error_rate(scores, spoof):.1%}, caught at 1% {caught_at(scores, spoof, 0.01):.0%}"
+    def losses() -> Iterator[Tensor]:
+        return (loss() for _ in range(args.batch // args.part))
 
-    rates = {False: args.rate, True: 1e-3}
-    parts = [
-        {"params": [part for new, part in groups if new == kind], "lr": rate} for kind, rate in rates.items()
-    ]
-    loop.train(model, parts, loss, args, report)
+    def report(average: nn.Module) -> str:
+        if not args.watch or not len(rows := pool.watched()[:: args.watch]):
+            return ""
+        found, spoof = scores(average, on_device(rows["audio"].copy()), 4).cpu().numpy(), rows["spoof"]
+        return f"EER {equal_error_rate(found, spoof):.1%}, caught at 1% {caught_at(found, spoof, 0.01):.0%}"
+
+    def is_matrix(name: str, weights: Tensor) -> bool:
+        return "conv" in name and weights.ndim > 2 and weights.shape[1] > 4
+
+    loop.train(model, args.rate, losses, args, report, is_matrix)
 
 
 if __name__ == "__main__":

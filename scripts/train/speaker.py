@@ -17,7 +17,7 @@ from scripts.networks.ecapa import EMBEDDING, Ecapa
 from scripts.networks.spectra import MelPower, slaney_bands
 from scripts.train import augment, loop
 from scripts.train.detector import on_device
-from scripts.train.examples import SPEEDS, Pool, has_speaker
+from scripts.train.examples import SPEEDS, WINDOW, Pool, has_speaker
 from scripts.train.pack import Clip, read_pack
 
 MARGIN = 0.2
@@ -84,9 +84,10 @@ def main() -> None:
     )
 
     def loss() -> Tensor:
-        labels, pcm = pool.draw(args.batch, 40_000)
+        labels, pcm = pool.draw(args.batch, WINDOW)
+        wide = soxr.resample(pcm.T, augment.CORPUS_RATE, RATE).T.copy()
         clip, speed = (torch.tensor(labels[name], device=loop.DEVICE).long() for name in ("clip", "speed"))
-        embeddings = model["ecapa"](on_device(pcm))
+        embeddings = model["ecapa"](on_device(wide))
         label = torch.where(speakers[clip] < 0, -1, speakers[clip] * len(SPEEDS) + speed)
         cosines = (embeddings @ normalize(model.get_parameter("centres.weight")).T).float()
         handicapped = SHARPNESS * (cosines - MARGIN * one_hot(label.clamp(min=0), classes))
@@ -97,7 +98,7 @@ def main() -> None:
         total: Tensor = naming + 8 * mimicry + 40 * likeness
         return total
 
-    loop.train(model, [{"params": model.parameters(), "lr": 3e-3}], loss, args)
+    loop.train(model, 3e-3, lambda: [loss()], args)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 
 from scripts.export import upstream
 from scripts.networks.aasist import Aasist
-from scripts.networks.wav2vec2 import PUBLISHED, Wav2Vec2
+from scripts.networks.resnet import PUBLISHED, ResNet
 
 
 def main() -> None:
@@ -20,15 +20,14 @@ def main() -> None:
     )
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
-    aasist, wav2vec2 = Aasist(tamed=True), Wav2Vec2()
+    aasist, resnet = Aasist(tamed=True), ResNet()
     aasist.load_published(upstream.load("aasist-asvspoof5", args.checkpoints))
-    for (
-        part
-    ) in aasist.out_layer.parameters():  # Its log-odds reach ±30, which would make the first steps wild.
+    # Its log-odds reach ±30, which would make the first steps wild.
+    for part in aasist.out_layer.parameters():
         part.data /= 5
-    wav2vec2.load_published(load_file(hf_hub_download(PUBLISHED, "model.safetensors")))
+    resnet.load_published(load_file(hf_hub_download(PUBLISHED, "model.safetensors")))
     torch.save(aasist.state_dict(), args.out / "aasist.pt")
-    torch.save(wav2vec2.half().state_dict(), args.out / "wav2vec2.pt")
+    torch.save(resnet.state_dict(), args.out / "resnet.pt")
 
 
 if __name__ == "__main__":

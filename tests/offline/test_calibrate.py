@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from agent.decide.stopping import StepScores
 from agent.decide.tables import log_odds
 from agent.errors import InputError
 from agent.media.audio import Channel
-from agent.offline import calibrate, metrics, site, tuning
+from agent.offline import calibrate, metrics, refit, site, tuning
 from agent.offline.cliplist import Clip
 from agent.offline.trials import Result, Trial
 
@@ -87,3 +88,57 @@ def test_metrics_match_values_worked_out_on_paper():
     assert metrics.calibration_error(np.full(4, 0.8), np.array([True, False, False, False])) == pytest.approx(
         0.3
     )
+
+
+def test_a_meter_corrects_the_scale_of_damaged_calls():
+    rng, made = np.random.default_rng(0), []
+    for spoof, damaged in [(False, 0), (True, 0), (False, 1), (True, 1)] * 600:
+        # Damage halves the distance between the classes, and lowers both.
+        scores = {"good": rng.normal((4 - 2 * damaged) * (spoof - 0.5) - damaged), "room": damaged}
+        steps = [StepScores(step, scores, Channel("PCMU")) for step in range(16)]
+        made.append(Result(Trial((Clip(Path(), spoof, "", "-", "-"),), None), steps, []))
+    tables = calibrate.fit(made, {"gate": "g", "good": "a", "room": "b"}, 0.01, 0.03, meters=["room"])
+    assert list(tables.weights) == ["good"]
+    odds = [tables.weigh({"good": 0.5, "room": room}, Channel("PCMU"), 15)[0] for room in (0, 1)]
+    assert odds == pytest.approx([4 * 0.5, 2 * (0.5 + 1)], abs=0.4)
+
+
+def at_a_site(count, seed, shift=0.0):
+    return [
+        Result(
+            Trial((replace(result.trial.clip, path=Path(str(index))),), None),
+            [replace(s, scores={**s.scores, "good": s.scores["good"] + shift}) for s in result.steps],
+            [],
+        )
+        for index, result in enumerate(results(count, seed)[: 2 * count])
+    ]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_refit_on_two_dozen_calls_keeps_the_tables_and_accuses_no_more(fitted, seed):
+    after = refit.refit(fitted, at_a_site(12, seed), 0.002, 0.03)
+    assert [table.name for table in after.tables] == [table.name for table in fitted.tables]
+    assert after.weights["good"] == pytest.approx(fitted.weights["good"], rel=0.05)
+    assert after.spoof_threshold >= fitted.spoof_threshold
+    assert after.bonafide_threshold <= fitted.bonafide_threshold
+    at_threshold = {"good": log_odds(fitted.spoof_threshold) / 3, "noise": 0}
+    was, now = (tables.weigh(at_threshold, Channel("PCMU"), 15)[0] for tables in (fitted, after))
+    assert now == pytest.approx(was, abs=0.2)
+
+
+def test_a_refit_on_many_calls_follows_the_site(fitted):
+    after = refit.refit(fitted, at_a_site(1500, 5, shift=1), 0.002, 0.03)
+    assert after.notes["adjusted"]
+    assert after.weigh({"good": 1, "noise": 0}, Channel("PCMU"), 15)[0] == pytest.approx(0, abs=0.7)
+
+
+def test_a_refit_that_cross_validates_worse_changes_no_weight(fitted):
+    tried = [refit.refit(fitted, at_a_site(12, seed), 0.002, 0.03) for seed in range(8)]
+    kept = [after for after in tried if not after.notes["adjusted"]]
+    assert kept
+    assert all((after.weights, after.tables) == (fitted.weights, fitted.tables) for after in kept)
+
+
+def test_a_refit_notices_swapped_labels(fitted):
+    with pytest.raises(InputError, match="labels swapped"):
+        refit.refit(fitted, results(20, 0, swapped=True), 0.01, 0.03)

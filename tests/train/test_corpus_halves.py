@@ -59,6 +59,19 @@ def test_voices_that_training_may_have_heard_are_marked(both, source, known):
     assert {row["known_voice"] for half in both for row in half if row["source"] == source} == {known}
 
 
+def test_each_further_kind_is_in_both_halves_and_no_caller_or_page_is():
+    tests = [entry for entry in read_table(listed.MORE) if entry["split"] == "test"]
+    rows = [{**entry, "path": entry["blob"], "speaker": listed.speaker_id(entry)} for entry in tests]
+    dealt = halves.by_group(rows)
+
+    def sides(column, kind):
+        found = {(row[column], dealt[row["path"]]) for row in rows if row["kind"] == kind}
+        return Counter(name for name, _ in found if name != "-")
+
+    assert {sides("kind", row["kind"])[row["kind"]] for row in {r["kind"]: r for r in rows}.values()} == {2}
+    assert {*sides("speaker", "telephone").values(), *sides("source", "clones").values()} == {1}
+
+
 def test_a_held_out_speaker_in_the_train_split_is_refused(tmp_path):
     with pytest.raises(InputError, match="libri_1688"):
         halve(tmp_path, train=[*TRAIN, {"speaker": "libri_1688"}])

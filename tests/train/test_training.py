@@ -31,9 +31,7 @@ def test_an_example_is_a_whole_levelled_window():
         examples.Maker([clip("bonafide"), clip("spoof")], DEFAULT / "gate.onnx"),
         np.random.default_rng(0),
     )
-    heard = [pcm for pcm in (maker.example(rng)[-1] for _ in range(8)) if pcm is not None]
-    assert len(heard) >= 6  # The gate gives up on the noisiest.
-    for pcm in heard:
+    for pcm in (maker.example(rng).audio for _ in range(8)):
         assert len(pcm) == examples.WINDOW
         assert 0.05 < pcm.std() / 32768 < 0.15
 
@@ -47,7 +45,7 @@ def test_every_weight_of_a_detector_gets_a_gradient(name):
 
 def test_training_goes_on_from_where_it_was_stopped(tmp_path, monkeypatch):
     args, steps = argparse.Namespace(out=tmp_path / "w.pt", minutes=10, start=None), []
-    monkeypatch.setattr(loop.time, "monotonic", lambda: float(len(steps)))  # A step takes a second.
+    monkeypatch.setattr(loop, "clock", lambda: float(len(steps)))  # A step takes a second.
 
     def train(stop_at):
         model = torch.nn.Linear(1, 1, bias=False)
@@ -58,7 +56,7 @@ def test_training_goes_on_from_where_it_was_stopped(tmp_path, monkeypatch):
             steps.append(model.weight.item())
             return (model.weight - 3).square().sum()
 
-        loop.train(model, [{"params": model.parameters(), "lr": 0.2}], loss, args)
+        loop.train(model, 0.2, lambda: [loss()], args)
 
     with pytest.raises(KeyboardInterrupt):
         train(stop_at=310)
@@ -66,3 +64,18 @@ def test_training_goes_on_from_where_it_was_stopped(tmp_path, monkeypatch):
     assert len(steps) == pytest.approx(610, abs=2)
     assert steps[310] == pytest.approx(steps[300], abs=0.01)
     assert torch.load(args.out)["weight"].item() == pytest.approx(3, abs=0.5)
+
+
+def test_kernels_learn_through_the_matrices_that_share_their_memory(tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    model = torch.nn.Conv2d(8, 4, 3, bias=True).to(memory_format=torch.channels_last)
+    wanted, steps = torch.randn_like(model.weight) / 10, []
+    monkeypatch.setattr(loop, "clock", lambda: float(len(steps)))
+
+    def loss():
+        steps.append((model.weight - wanted).square().mean())
+        return [steps[-1] + model.bias.square().sum()]
+
+    args = argparse.Namespace(out=tmp_path / "w.pt", minutes=4, start=None)
+    loop.train(model, 0.02, loss, args, matrices=lambda _, weights: weights.ndim == 4)
+    assert steps[-1] < steps[0] / 100

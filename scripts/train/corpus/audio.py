@@ -27,18 +27,19 @@ def resample(samples: Samples, rate: int, to: int = RATE) -> Samples:
     return samples if rate == to else np.asarray(soxr.resample(samples, rate, to), dtype=np.float32)
 
 
-def decode(data: bytes, suffix: str, most_s: float = 60.0) -> tuple[Samples, int]:
-    """Give the start of a file's audio as 16 kHz mono, and the rate that it had."""
+def decode(data: bytes, suffix: str, most_s: float = 60.0, channel: int | None = None) -> tuple[Samples, int]:
+    """Give the start of a file's audio as 16 kHz mono, and its rate. Without `channel`, all are mixed."""
     try:
-        return _read(data, most_s)
+        return _read(data, most_s, channel)
     except soundfile.LibsndfileError:  # raw G.722 and GSM, AAC, and some FLAC encoders' output
-        return _read(_to_wav(data, suffix), most_s)
+        return _read(_to_wav(data, suffix), most_s, channel)
 
 
-def _read(data: bytes, most_s: float) -> tuple[Samples, int]:
+def _read(data: bytes, most_s: float, channel: int | None) -> tuple[Samples, int]:
     with soundfile.SoundFile(io.BytesIO(data)) as file:
         frames = file.read(int(most_s * file.samplerate), dtype="float32", always_2d=True)
-        return resample(frames.mean(axis=1), file.samplerate), file.samplerate
+        mono = frames.mean(axis=1) if channel is None else frames[:, channel]
+        return resample(mono, file.samplerate), file.samplerate
 
 
 def _to_wav(data: bytes, suffix: str) -> bytes:

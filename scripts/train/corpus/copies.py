@@ -15,7 +15,7 @@ from .store import UNKNOWN, Corpus, Row, Stage
 
 Vocoder = Callable[[Samples, np.random.Generator], Samples]
 
-COPY_S = 4.5
+COPY_S = 4.0
 SHORTEST_S = 1.5
 
 
@@ -26,12 +26,12 @@ class Recipe:
     keeps_voice: bool = True
 
 
-def originals(rows: list[Row], recipe: Recipe) -> list[Row]:
+def originals(rows: list[Row], recipe: Recipe, label: str = "bonafide") -> list[Row]:
     """Choose the clips to copy, in an order whose every beginning covers the sources evenly."""
     barred = {row["speaker"] for row in rows if row["split"] == "test"} - {UNKNOWN}
     sources: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
-        if (row["split"], row["label"]) == ("train", "bonafide") and row["speaker"] not in barred:
+        if (row["split"], row["label"]) == ("train", label) and row["speaker"] not in barred:
             sources[row["source"]].append(row)
     placed = []
     for clips in sources.values():

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 
 from agent.errors import InputError
 
-from .listed import clip_key
-from .store import SPEECH_COLUMNS, UNKNOWN, Corpus, Row
+from .listed import CALLS, clip_key, whole_call
+from .store import DESCRIBED_COLUMNS, UNKNOWN, Corpus, Row
 
 log = logging.getLogger(__name__)
 
+COLUMNS = (*DESCRIBED_COLUMNS, "known_voice", "known_generator")
 HALVES = ("choose", "report")
 BY_SPEAKER = ("asvspoof2019_la", "librispeech", "voxforge")
 
@@ -62,6 +63,24 @@ def by_speaker(rows: Iterable[Row]) -> dict[str, str]:
     return halves
 
 
+def by_group(rows: list[Row]) -> dict[str, str]:
+    """Give each clip's path a half, so that each kind of speech is in both.
+
+    A source stays whole, except that callers and denoised people are dealt by speaker, where that is known.
+    """
+
+    def group(row: Row) -> str:
+        by_voice = row["kind"] in ("telephone", "enhanced") and row["speaker"] != UNKNOWN
+        return row["speaker" if by_voice else "source"]
+
+    halves = {}
+    for kind in {row["kind"] for row in rows}:
+        own = [row for row in rows if row["kind"] == kind]
+        dealt = by_speaker({**row, "speaker": group(row)} for row in own)
+        halves |= {row["path"]: dealt[group(row)] for row in own}
+    return halves
+
+
 def known_voice(row: Row, file: str, trained: set[str]) -> bool:
     """Whether the voice is, or may well be, in the train split too."""
     speaker = row["speaker"]
@@ -84,17 +103,30 @@ def build(corpus: Corpus, entries: list[Row], train: list[Row]) -> None:
     log.info("%d voices of the test pages are in train too: %s", len(shared), " ".join(shared))
 
     halves: dict[str, list[Row]] = {half: [] for half in HALVES}
+    generators = {row["generator"] for row in train} - {UNKNOWN}
+
+    def add(half: str, row: Row, known: bool, **fields: str) -> None:
+        heard = {"known_voice": known, "known_generator": row["generator"] in generators}
+        halves[half].append(row | fields | {key: "yes" if value else "no" for key, value in heard.items()})
+
     for row in test:
         source = row["source"]
         half = speaker_half[source][row["speaker"]] if source in BY_SPEAKER else PAGE_HALF[source]
-        known = known_voice(row, files[row["path"]], trained)
-        halves[half].append({**row, "known_voice": "yes" if known else "no"})
+        kind = "asvspoof" if source == "asvspoof2019_la" else "read" if source in BY_SPEAKER else "older"
+        add(half, row, known_voice(row, files[row["path"]], trained), kind=kind, language=UNKNOWN)
+    halves["unseen"] = [row for row in halves["report"] if row["kind"] != "asvspoof"]
+    more = [row for row in corpus.rows("more") if row["split"] == "test"]
+    dealt = by_group(more)
+    for row in more:
+        add(dealt[row["path"]], row, row["speaker"] in trained)
+    for half in HALVES:
+        calls = [row for row in halves[half] if row["kind"] in CALLS]
+        halves[f"calls_{half}"] = [row | {"path": whole_call(row["path"])} for row in calls]
     halves["calibrate"] = [
-        r for r in halves["choose"] if (r["source"], r["label"]) not in NOT_FOR_CALIBRATION
+        row for row in halves["choose"] if (row["source"], row["label"]) not in NOT_FOR_CALIBRATION
     ]
-    halves["calibrate"] += [
-        {**row, "known_voice": "no"} for row in corpus.rows("debian") if row["split"] == "test"
-    ]
-    halves["unseen"] = [row for row in halves["report"] if row["source"] != "asvspoof2019_la"]
+    for row in corpus.rows("debian"):
+        if row["split"] == "test":
+            add("calibrate", row, False, kind="studio", language="fr")
     for half, rows in halves.items():
-        corpus.publish(half, (*SPEECH_COLUMNS, "known_voice"), rows)
+        corpus.publish(half, COLUMNS, rows)

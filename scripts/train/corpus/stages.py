@@ -6,21 +6,23 @@ from functools import partial
 
 from agent.errors import InputError
 
-from . import copies, debian, halves, listed, tts
+from . import copies, debian, degraded, halves, listed, suppressors, tts
 from .clones import Clones
 from .store import Corpus, Row, read_table
 from .texts import Texts
 
-RECORDED = ("sources", "further", "debian")
+RECORDED = ("sources", "further", "more", "debian")
 
 COPIES = (
-    copies.Recipe("lyra", 2.5),
-    copies.Recipe("hifigan", 2.5),
-    copies.Recipe("nsf", 0.6),
-    copies.Recipe("world", 0.8),
-    copies.Recipe("world_vc", 0.8, keeps_voice=False),
-    copies.Recipe("griffin_lim", 0.8),
+    copies.Recipe("mimi", 3.0),
+    copies.Recipe("lyra", 1.0),
+    copies.Recipe("hifigan", 1.3),
+    copies.Recipe("nsf", 0.3),
+    copies.Recipe("world", 0.3),
+    copies.Recipe("world_vc", 0.3, keeps_voice=False),
+    copies.Recipe("griffin_lim", 0.3),
 )
+DENOISED = (copies.Recipe("rnnoise", 0.8), copies.Recipe("dtln", 0.8), copies.Recipe("deepfilternet", 0.8))
 TTS_CLIPS = {"kokoro": 250, "piper": 240, "festival": 100, "flite": 100, "espeak": 100}
 
 
@@ -38,7 +40,7 @@ class Site:
 
 
 def load_vocoder(name: str, clones: Clones) -> copies.Vocoder:
-    from .vocoders import lyra, mel, nsf, world  # here, so that other stages need none of their libraries
+    from .vocoders import lyra, mel, mimi, nsf, world  # here, as other stages need none of their libraries
 
     plain: dict[str, copies.Vocoder] = {
         "world": world.copy,
@@ -46,6 +48,7 @@ def load_vocoder(name: str, clones: Clones) -> copies.Vocoder:
         "griffin_lim": mel.griffin_lim,
     }
     neural: dict[str, Callable[[Clones], copies.Vocoder]] = {
+        "mimi": lambda _: mimi.Mimi(),
         "lyra": lyra.Lyra,
         "hifigan": mel.HifiGan,
         "nsf": nsf.Nsf,
@@ -67,6 +70,16 @@ def _copy(recipe: copies.Recipe, site: Site) -> None:
     copies.build(site.corpus, recipe, load_vocoder(recipe.name, site.clones), rows)
 
 
+def _denoise(recipe: copies.Recipe, site: Site) -> None:
+    loaders: dict[str, Callable[[], suppressors.Suppressor]] = {
+        "rnnoise": lambda: suppressors.rnnoise,
+        "dtln": lambda: suppressors.Dtln(site.clones),
+        "deepfilternet": suppressors.DeepFilterNet,
+    }
+    rows = site.recorded()
+    suppressors.build(site.corpus, recipe, loaders[recipe.name](), rows)
+
+
 def _speak(name: str, site: Site) -> None:
     tts.build(site.corpus, name, load_engine(name, site.clones), Texts(site.clones), TTS_CLIPS[name])
 
@@ -79,10 +92,13 @@ def _halve(site: Site) -> None:
 STAGES: dict[str, Callable[[Site], object]] = {
     "sources": lambda site: listed.build(site.corpus, site.clones, "sources", read_table(listed.SOURCES)),
     "further": lambda site: listed.build(site.corpus, site.clones, "further", read_table(listed.FURTHER)),
+    "more": lambda site: listed.build(site.corpus, site.clones, "more", read_table(listed.MORE)),
     "debian": lambda site: debian.build_speech(site.corpus, site.packages),
     "halves": _halve,
     "music": lambda site: debian.build_sounds(site.corpus, site.packages, "music", debian.MUSIC),
     "noise": lambda site: debian.build_sounds(site.corpus, site.packages, "noise", debian.NOISE),
+    "degraded": lambda site: degraded.build(site.corpus),
     **{f"copy_{recipe.name}": partial(_copy, recipe) for recipe in COPIES},
+    **{f"denoised_{recipe.name}": partial(_denoise, recipe) for recipe in DENOISED},
     **{f"tts_{name}": partial(_speak, name) for name in TTS_CLIPS},
 }

@@ -14,6 +14,7 @@ from .audio import RATE, Samples
 Row = dict[str, str]
 
 SPEECH_COLUMNS = ("path", "label", "speaker", "generator", "split", "source", "licence", "labelled", "rate")
+DESCRIBED_COLUMNS = (*SPEECH_COLUMNS, "kind", "language")
 UNKNOWN = "-"
 PUBLISH_EVERY = 50
 
