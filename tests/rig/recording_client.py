@@ -57,12 +57,12 @@ class Client(Dialog, ExitStack):
 
     ack_body = ""
 
-    def __init__(self, address, siprec=False, connection=None):
+    def __init__(self, address, siprec=False, connection=None, callee="bob"):
         ExitStack.__init__(self)
         if connection is None:
             connection = socket.socket(socket.AF_INET6 if address.ipv6 else socket.AF_INET, socket.SOCK_DGRAM)
             connection.connect(address)
-        Dialog.__init__(self, self.enter_context(connection), uuid.uuid4().hex, "alice", "bob")
+        Dialog.__init__(self, self.enter_context(connection), uuid.uuid4().hex, "alice", callee)
         if hasattr(connection, "cipher"):
             self._transport = "TLS"
         self.host, self.siprec, self.version, self.answer = address.host, siprec, 0, []
