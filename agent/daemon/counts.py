@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from agent.events.record import Fields
 
-WINDOW_S = 60.0
+WINDOW_S = 65.0
+"""A little over a minute, so that a fault that is reported once a minute is always in it."""
 
 Key = tuple[str, str]
 """What is counted, such as `defers`, and its label, such as the reason."""

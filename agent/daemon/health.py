@@ -24,6 +24,7 @@ UNHEARD_S = 10
 """A loss of less audio than this within a minute is no problem, whatever its share."""
 
 PROBLEMS = (
+    "not_running",
     "stuck",
     "refusals",
     "overload",
@@ -55,8 +56,9 @@ class _Limit:
 LIMITS = (
     _Limit("refusals", ("calls_refused", "call_limit"), "calls refused at a call limit"),
     _Limit("refusals", ("calls_refused", "codec"), "calls refused for their codec", share=0.1),
-    # Any host on the network can cause these three, so they count only if they outnumber the real calls.
+    # Any host on the network can cause these four, so they count only if they outnumber the real calls.
     _Limit("refusals", ("calls_refused", "not_allowed"), "calls from peers not allowed", share=0.5, count=2),
+    _Limit("refusals", ("calls_refused", "bad_token"), "calls with a wrong token", share=0.5, count=2),
     _Limit("refusals", ("calls_refused", "bad_request"), "calls refused as malformed", share=0.5, count=2),
     _Limit("refusals", ("source_errors", "peer"), "peers that broke their protocol", share=0.4, count=2),
     _Limit("overload", ("defers", "overload"), "legs not judged in time"),
@@ -77,6 +79,7 @@ class Health:
     outboxes: Sequence[Outbox]
     spool: Spool
     quiet_s: float = QUIET_S
+    running: bool = False
 
     def stuck(self) -> list[str]:
         """The parts that have not moved for `STUCK_S`. This is the one problem that a restart would mend."""
@@ -103,6 +106,8 @@ class Health:
         }
 
     def _of_sources(self) -> Iterator[Problem]:
+        if not self.running:
+            yield "not_running", "the daemon is starting or stopping"
         for name in self.stuck():
             yield "stuck", f"{name} has not moved for {STUCK_S:.0f} s"
         for source in self.sources:

@@ -11,7 +11,7 @@ from agent.events.severity import LEVELS
 EVENTS = ("commit", "defer", "impersonation", "leg_end", "source_restarted", *LEVELS)
 DEFERS = ("undecided", "hangup", "iss", "faint", "no_speech")
 UNJUDGED = ("no_media", "codec", "encrypted", "overload", "error")
-REFUSALS = ("not_allowed", "call_limit", "codec", "bad_request")
+REFUSALS = ("not_allowed", "bad_token", "call_limit", "codec", "bad_request")
 
 
 def registry_of(health: Health) -> CollectorRegistry:

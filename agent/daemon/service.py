@@ -90,6 +90,8 @@ class Service:
             stack.callback(thread.join)
         for watch in watches:
             stack.callback(watch.stop.set)
+        self._health.running = True
+        stack.callback(setattr, self._health, "running", False)
 
     def tick(self) -> None:
         self._pool.check_media()

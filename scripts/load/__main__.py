@@ -10,13 +10,14 @@ import agent.demo
 from agent.errors import InputError
 from agent.ingest.recordings.folders import recordings_in
 from scripts.load import scenarios
+from scripts.load.faults import faults
 from scripts.load.trial import Trial
 from scripts.load.voices import Voice
 
 SCENARIOS = {
     name: getattr(scenarios, name)
     for name in ("audiosocket", "mirror", "overload", "soak", "outage", "failover")
-}
+} | {"faults": faults}
 VOICES = 40
 
 
@@ -33,11 +34,14 @@ def main() -> int:
         default=Path(agent.demo.__file__).parent,
         help=f"a folder, from which {VOICES} are drawn",
     )
+    parser.add_argument("--seed", type=int, default=0, help="for faults: chooses when each strikes")
+    parser.add_argument("--minutes", type=float, default=10, help="for faults: how long calls are placed")
     args = parser.parse_args()
+    options = {"seed": args.seed, "minutes": args.minutes} if args.scenario == "faults" else {}
     paths = recordings_in(args.clips)
     voices = [Voice.read(path) for path in random.Random(0).sample(paths, min(len(paths), VOICES))]
     with tempfile.TemporaryDirectory() as folder, Trial(Path(folder), voices) as trial:
-        SCENARIOS[args.scenario](trial)
+        SCENARIOS[args.scenario](trial, **options)
     return int(not trial.passed)
 
 

@@ -21,6 +21,7 @@ from agent.media.codecs.base import PACKETS_PER_S
 from scripts.load import wire
 from scripts.load.voices import Voice
 
+TIMEOUT_S = 5.0
 METADATA = """<recording xmlns="urn:ietf:params:xml:ns:recording:1">
 <participant participant_id="a"><nameID aor="sip:100@example.com"/></participant>
 <stream stream_id="x"><label>1</label></stream>
@@ -34,6 +35,7 @@ class Call(ABC):
     """The caller's, and any callee's."""
     packets: int
     call_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    dialled: float = field(default_factory=time.time)
     sent: list[float] = field(default_factory=list)
     """When each packet left."""
     sockets: ExitStack = field(default_factory=ExitStack)
@@ -54,7 +56,7 @@ class Call(ABC):
     def _send(self, number: int) -> None: ...
 
     def _tcp(self) -> socket.socket:
-        made = self.sockets.enter_context(socket.create_connection(self.address, 5))
+        made = self.sockets.enter_context(socket.create_connection(self.address, TIMEOUT_S))
         made.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return made
 
@@ -131,6 +133,7 @@ class SipCall(Call):
         signalling, self._media = self._udp(), self._udp()
         signalling.connect(self.address)
         self._dialog = RoutedDialog(signalling, self.call_id)
+        signalling.settimeout(TIMEOUT_S)
         answer = self._dialog.request("INVITE", *self._offer())
         if answer.status != 200:
             raise ConnectionRefusedError(f"refused with {answer.status}")

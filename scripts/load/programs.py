@@ -44,11 +44,13 @@ class Program:
         if not found:
             raise InputError(f"this needs {name}: run scripts/setup --test")
         self._command, self._output = [found, *arguments], output
+        self.journal: Path | None = None
+        """A pipe that takes its standard output and error, in place of the file and the terminal."""
 
     def start(self) -> None:
         before = self._starts()
-        with self._output.open("a") as output:
-            self.process = subprocess.Popen(self._command, stdout=output)
+        with (self.journal or self._output).open("a") as output:
+            self.process = subprocess.Popen(self._command, stdout=output, stderr=self.journal and output)
         if not wait_for(lambda: self._starts() != before or not self.running) or not self.running:
             self.stop()
             raise InputError(f"{self._command[0]} did not start")
@@ -60,6 +62,7 @@ class Program:
     def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
         self.process.send_signal(how)
         self.process.wait()
+        self._output.with_suffix(".pid").unlink(missing_ok=True)
 
     def _starts(self) -> object:
         """Something that changes when the program is up."""
@@ -114,19 +117,20 @@ class Agent(Program):
         syslog: str,
         tables: str = "",
         sip_workers: int = 1,
+        spool: Path | None = None,
     ) -> None:
         self.addresses = {source: Address(HOST, free_port(sip_workers)) for source in sources}
         for source, address in self.addresses.items():
             keys = {"mirror": 'interface = "lo"', "sip": f'listen = "{address}"\nworkers = {sip_workers}'}
             tables += f"\n[{source}]\n" + keys.get(source, f'listen = "{address}"')
-        tables += f'\n[syslog]\nurl = "{syslog}"\n[events]\nnode = "{node}"\nspool = "{node}"'
+        tables += f'\n[syslog]\nurl = "{syslog}"\n[events]\nnode = "{node}"\nspool = "{spool or node}"'
         (settings := folder / f"{node}.toml").write_text(tables)
         ringtrue = str(Path(sys.executable).with_name("ringtrue"))
         super().__init__(folder / f"{node}.out", ringtrue, "run", "--config", settings)
 
     def events(self, name: str = "") -> list[Event]:
         """Those that it printed, or those of one name."""
-        start = f'{{"event":"{name}"' if name else ""
+        start = f'{{"event":"{name}"' if name else "{"
         return [json.loads(line) for line in lines(self._output) if line.startswith(start)]
 
     def usage(self) -> Usage:

@@ -96,7 +96,6 @@ def outage(trial: Trial) -> None:
         time.sleep(20)
         trial.syslog.stop(signal.SIGKILL)
         back = time.monotonic() + 60
-        (trial.folder / "rsyslog.pid").unlink()
         time.sleep(30)
         agent.stop()
         agent.start()
@@ -142,9 +141,8 @@ def _rehearse(trial: Trial, channel: Channel) -> None:
 def _require_accounted(trial: Trial, agent: Agent) -> list[Story]:
     stories = trial.stories(trial.traffic.placed)
     whole = sum(story.ends == 1 and bool(answers(story.events)) for story in stories)
-    trial.require(
-        agent.running and not trial.traffic.refused, f"{trial.traffic.refused} calls failed to connect"
-    )
+    failed = len(trial.traffic.failures)
+    trial.require(agent.running and not failed, f"{failed} calls failed to connect")
     trial.require(whole == len(stories), f"{whole} of {len(stories)} legs had an answer and one leg_end")
     return stories
 

@@ -1,6 +1,7 @@
 """Starts calls at a steady rate, and sends all their packets in real time, from one thread."""
 
 import itertools
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -14,7 +15,8 @@ from scripts.load.voices import Voice
 class Traffic:
     def __init__(self, voices: Sequence[Voice]) -> None:
         self.placed: list[Call] = []
-        self.refused = 0
+        self.failures: list[tuple[float, float]] = []
+        """When each call that failed to connect was dialled, and when it failed."""
         self.most_legs = 0
         self._voices: Iterator[Voice] = itertools.cycle(voices)
         self._up: list[Call] = []
@@ -45,7 +47,7 @@ class Traffic:
             call.dial()
         except OSError:
             call.sockets.close()
-            self.refused += 1
+            self.failures.append((call.dialled, time.time()))
         else:
             self.placed.append(call)
             self._up.append(call)

@@ -73,9 +73,9 @@ class Trial(ExitStack):
         self.callback(over.set)
         return samples
 
-    def stories(self, calls: Iterable[Call]) -> list[Story]:
-        """Once they have all ended, or have had a minute to."""
-        wait_for(lambda: all(story.ends for story in self._stories(calls)))
+    def stories(self, calls: Iterable[Call], patience_s: float = 60) -> list[Story]:
+        """Once they have all ended, or have had time to."""
+        wait_for(lambda: all(story.ends for story in self._stories(calls)), patience_s)
         return self._stories(calls)
 
     def require(self, met: bool, finding: str) -> None:

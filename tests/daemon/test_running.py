@@ -4,16 +4,18 @@ import json
 import re
 import signal
 import socket
+import subprocess
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
 
 from agent.daemon.config import Config
 from agent.daemon.service import serve
@@ -25,8 +27,10 @@ from agent.events.syslog import SyslogSettings
 from agent.ingest import audiosocket
 from agent.ingest.audiosocket import AudioSocketSession, AudioSocketSettings
 from agent.leg import Leg
+from scripts.load.journal import Journal
 from tests.rig import speech, wait_for
-from tests.rig.daemon import daemon
+from tests.rig.daemon import Daemon, daemon, get
+from tests.rig.rsyslog import Rsyslog
 
 
 @contextmanager
@@ -42,13 +46,6 @@ def open_call(address):
                 connection.sendall(audiosocket.message(audiosocket.AUDIO, second.tobytes()))
 
         yield str(call_id), speak
-
-
-def get(address, path):
-    with closing(HTTPConnection(*address, timeout=60)) as connection:
-        connection.request("GET", path)
-        response = connection.getresponse()
-        return response.status, response.read().decode()
 
 
 def test_sighup_gives_new_calls_the_new_files_and_a_bad_file_changes_nothing(engine, tmp_path):
@@ -148,7 +145,7 @@ def test_the_watchdog_is_fed_only_while_the_pipeline_moves(engine, monkeypatch, 
             stop.wait(0.5)
             heard()
             stop.wait(1)
-            assert (heard(), get(web.address, "/health")[0]) == ([], 503)
+            assert (heard(), get(web.address, "/health")[0], get(web.address, "/live")[0]) == ([], 503, 503)
             release.set()
             wait_for(lambda: b"WATCHDOG=1" in heard())
         finally:
@@ -156,3 +153,22 @@ def test_the_watchdog_is_fed_only_while_the_pipeline_moves(engine, monkeypatch, 
             stop.set()
         wait_for(lambda: b"STOPPING=1" in heard())
         assert served.result()
+
+
+def test_a_stalled_journal_and_an_oversized_event_stop_neither_delivery_nor_the_exit(tmp_path):
+    with Rsyslog(tmp_path) as rsyslog, closing(Journal(tmp_path / "journal")) as journal, journal.blocked():
+        hook = f'[webhook]\nurl = "http://127.0.0.1:{free_port()}"\nsecret = "{"s" * 16}"\nevents = ["all"]'
+        running = Daemon(rsyslog, ["websocket"], hook)
+        running.stdout, running.stderr = journal.pipe, subprocess.STDOUT
+        running.start()
+        try:
+            assert rsyslog.first(event="delivery_failed")  # It comes after a warning on standard error.
+            with connect(f"ws://{running.addresses['websocket']}/?call_id=long", proxy=None) as peer:
+                peer.send(json.dumps({"format": "x" * 70_000}))
+                with suppress(ConnectionClosed):
+                    peer.send(bytes(320))
+            assert all(len(json.dumps(event)) < 2000 for event in running.story(call_id="long"))
+            running.process.terminate()
+            assert running.process.wait(60) == 0
+        finally:
+            running.process.kill()

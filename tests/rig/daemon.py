@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 from unittest import mock
 
@@ -18,6 +19,13 @@ RINGTRUE = Path(sys.executable).with_name("ringtrue")
 SCHEMA = Draft202012Validator(json.loads((Path(__file__).parents[2] / "docs/events.schema.json").read_text()))
 
 
+def get(address, path):
+    with closing(HTTPConnection(*address, timeout=60)) as connection:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+
 class Daemon:
     """`ringtrue run`, as a process with a home of its own, and the rsyslog that it reports to."""
 
@@ -27,12 +35,15 @@ class Daemon:
         tables = [f'[{name}]\nlisten = "{address}"' for name, address in self.addresses.items()]
         tables += [f'[syslog]\nurl = "{rsyslog.urls["tcp"]}"', "[pool]\nmax_wait_s = 120", extra]
         self.config, self.stdout = rsyslog.folder / "ringtrue.toml", rsyslog.folder / "stdout"
+        self.stderr = None
         self.config.write_text("\n".join(tables))
 
     def start(self):
         before = {event["id"] for event in self.syslog.events(event="ready")}
         with self.stdout.open("a") as stdout, mock.patch.dict("os.environ", HOME=str(self.syslog.folder)):
-            self.process = subprocess.Popen([RINGTRUE, "run", "--config", self.config], stdout=stdout)
+            self.process = subprocess.Popen(
+                [RINGTRUE, "run", "--config", self.config], stdout=stdout, stderr=self.stderr
+            )
         wait_for(
             lambda: (
                 {event["id"] for event in self.syslog.events(event="ready")} - before
@@ -40,6 +51,9 @@ class Daemon:
             )
         )
         assert self.process.returncode is None
+
+    def get(self, path):
+        return get(self.addresses["metrics"], path)
 
     def story(self, **fields):
         """A leg's answers and its end, once it has ended."""
