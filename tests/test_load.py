@@ -1,5 +1,3 @@
-import pytest
-
 from scripts.load import scenarios
 from scripts.load.trial import Trial
 from scripts.load.voices import Voice
@@ -7,7 +5,6 @@ from tests.rig import CLIPS, program
 
 
 def test_new_calls_reach_the_other_agent_when_one_behind_kamailio_is_killed(tmp_path):
-    pytest.importorskip("pjsua2")
     program("kamailio"), program("rsyslogd")
     with Trial(tmp_path, [Voice.read(CLIPS / "genuine.wav")]) as trial:
         scenarios.failover(trial)

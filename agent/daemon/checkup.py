@@ -2,28 +2,22 @@
 
 import os
 import threading
-import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, NoReturn
 
-import agent.demo
-from agent.daemon import parts, readiness
+from agent.daemon import capacity, parts, readiness
 from agent.daemon.config import Config
 from agent.demo.ports import HOST, free_port
 from agent.engine import Engine
 from agent.errors import InputError
 from agent.events.destination import Record, Refused
-from agent.events.publisher import EventSettings
 from agent.events.record import stamp
-from agent.events.spool import DiskSpool, SpoolInUse
-from agent.ingest.recordings import read_recording
-from agent.ingest.recordings.folders import recordings_in
+from agent.events.spool import DiskSpool, SpoolInUse, lock_folder
 from agent.ingest.sip.settings import SipSettings
 from agent.ingest.source import new_leg_id
 from agent.leg import Event, LegInfo
-from agent.media.audio import Audio
 from agent.media.codecs import open_decoder
 from agent.media.codecs.base import CodecError
 from agent.media.formats import Format
@@ -31,7 +25,6 @@ from agent.media.formats import Format
 CODECS = dict.fromkeys(("PCMU", "PCMA", "G722", "G729", "GSM", "iLBC", "AMR", "speex"), 8000)
 CODECS |= {"AMR-WB": 16_000, "opus": 48_000}
 """EVS is left out, since no distribution has its library."""
-MEASURE_S = 3.0
 SOURCE_ADVICE = {
     "mirror": "`ip link` lists the interfaces. scripts/install grants the capability; to check, be root.",
     "sound": "`python -m sounddevice` lists the devices.",
@@ -48,7 +41,8 @@ class Result(NamedTuple):
 def checkup(config: Config) -> Iterator[Result]:
     running = False
     try:
-        yield _spool(config.events)
+        if config.events.spool:
+            yield _spool(config.events.spool)
     except SpoolInUse:
         running = True
         yield Result("ok", "ports", "not tried, since a daemon is running with this configuration")
@@ -62,45 +56,30 @@ def checkup(config: Config) -> Iterator[Result]:
         yield Result("problem", "models", f"{error}. {advice}")
     else:
         yield from _models(engine)
-        rate = legs_per_s(engine, config.pool.threads)
-        text = f"at most {rate:.1f} new legs a second on {config.pool.threads} threads: plan for half of that"
-        yield Result("ok", "speed", text)
+        yield from _speed(engine, config.pool.threads)
 
 
-def legs_per_s(engine: Engine, threads: int) -> float:
-    """First answers a second, on the demo's voices, with every thread busy."""
-    voices = [read_recording(path)[0] for path in recordings_in(Path(agent.demo.__file__).parent)]
-
-    def rate(_: int) -> float:
-        began, count = time.monotonic(), 0
-        while time.monotonic() - began < MEASURE_S:
-            for voice in voices:
-                _judge(engine, voice)
-                count += 1
-        return count / (time.monotonic() - began)
-
-    with ThreadPoolExecutor(threads) as pool:
-        return sum(pool.map(rate, range(threads)))
+def _speed(engine: Engine, threads: int) -> Iterator[Result]:
+    legs, new_legs = capacity.measure(engine, threads)
+    text = f"at most {legs:.0f} concurrent legs heard in full, if each talks half of the time"
+    yield Result("ok", "capacity", f"{text}, on {threads} threads: plan for half of that")
+    yield Result("ok", "speed", f"at most {new_legs:.1f} new legs a second given a first answer")
 
 
-def _judge(engine: Engine, voice: Audio) -> None:
-    leg, step = engine.open(LegInfo("", "", voice.channel.codec)), voice.rate // 10
-    for start in range(0, len(voice.samples), step):
-        if leg.feed(Audio(voice.samples[start : start + step], voice.rate, voice.channel)):
-            return
-
-
-def _spool(events: EventSettings) -> Result:
+def _spool(folder: Path) -> Result:
     try:
-        if events.spool and os.geteuid() == 0 and not events.spool.exists():
-            return Result("ok", "spool", f"{events.spool} is not made, since root would then own it")
-        if events.spool:
-            DiskSpool(events.spool).close()
+        if os.geteuid() == 0 and not (folder.exists() and folder.stat().st_uid == 0):
+            if folder.exists():
+                os.close(lock_folder(folder))
+            return Result("ok", "spool", f"{folder} is not tried, since root would then own its files")
+        with closing(DiskSpool(folder)) as spool:
+            if spool.error:
+                return Result("problem", "spool", f"{folder}: {spool.error}. Free some space on its disk.")
     except SpoolInUse:
         raise
     except InputError as error:
         return Result("problem", "spool", f"{error}. Give it a folder that the daemon's user can write to.")
-    return Result("ok", "spool", str(events.spool))
+    return Result("ok", "spool", str(folder))
 
 
 def _codecs() -> Iterator[Result]:
@@ -122,8 +101,6 @@ def _on_spare_ports(config: Config) -> Config:
 class _Nobody:
     """The consumer for a source that is stopped before it starts."""
 
-    resting = False
-
     def open(self, info: LegInfo) -> NoReturn:
         raise InputError("a call came in during the check")
 
@@ -142,6 +119,9 @@ def _sources(config: Config) -> Iterator[Result]:
             about = source.describe()
             if config.sip and name == "sip":
                 yield _pjsip(about, config.sip)
+            elif name == "siprec":
+                takes = f"takes {about['call_limit']} calls, in {' '.join(about['codecs'])}"
+                yield Result("ok", name, f"{' '.join(about['listen'])} {takes}")
             else:
                 yield Result("ok", name, " ".join(about["listen"]) if "listen" in about else "can be opened")
 
@@ -152,16 +132,15 @@ def _pjsip(build: dict[str, Any], settings: SipSettings) -> Result:
     )
     if build["call_limit"] >= settings.max_calls:
         return Result("ok", "sip", text)
-    return Result(
-        "warning", "sip", f"{text}. For sip.max_calls = {settings.max_calls}, build your own: docs/install.md"
-    )
+    advice = f"For {settings.max_calls} calls, use [siprec] or build your own PJSIP: docs/install.md"
+    return Result("warning", "sip", f"{text}. {advice}")
 
 
 def _destinations(config: Config) -> Iterator[Result]:
     try:
         destinations = list(parts.destinations(config))
     except InputError as error:
-        yield Result("problem", "TLS", str(error))
+        yield Result("problem", "destinations", str(error))
         return
     for destination in destinations:
         try:

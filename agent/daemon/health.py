@@ -19,6 +19,7 @@ QUEUE_FULL = 0.9
 QUIET_WARNING_S = 3600.0
 QUIET_S = 4 * 86_400.0
 """Longer than a holiday weekend."""
+WAIT_S = 5.0
 UNHEARD_SHARE = 0.1
 UNHEARD_S = 10
 """A loss of less audio than this within a minute is no problem, whatever its share."""
@@ -90,6 +91,9 @@ class Health:
         """It must be asked every second or so, which keeps the last minute's counts current."""
         for outbox in self.outboxes:
             self.counts.set("outbox_dropped", outbox.destination.name, outbox.dropped)
+        totals = self.pool.totals()
+        self.counts.set("seconds", "offered", round(totals.audio_s))
+        self.counts.set("seconds", "unheard", round(totals.unheard_s))
         recent = self.counts.recent()
         texts: dict[str, list[str]] = {}
         for name, text in (*self._of_sources(), *self._of_calls(recent), *self._of_delivery(recent)):
@@ -121,6 +125,14 @@ class Health:
         for limit in LIMITS:
             if recent[limit.key] > max(limit.count, limit.share * offered):
                 yield limit.problem, f"{limit.text} in the last minute: {recent[limit.key]}"
+        if (wait_s := self.pool.wait_s()) > WAIT_S:
+            yield "overload", f"a leg has waited {wait_s:.0f} s for a thread"
+        if unplaced := self.pool.totals().unplaced:
+            yield "overload", f"legs beyond pool.max_legs: {unplaced}"
+        unheard_s, offered_s = recent["seconds", "unheard"], recent["seconds", "offered"]
+        if unheard_s > max(UNHEARD_S, UNHEARD_SHARE * offered_s):
+            share = unheard_s / max(offered_s, unheard_s)
+            yield "unheard", f"{share:.0%} of the audio went unheard in the last minute"
 
     def _of_delivery(self, recent: Counter[Key]) -> Iterator[Problem]:
         if error := self.spool.error:

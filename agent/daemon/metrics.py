@@ -58,7 +58,9 @@ class _Collector:
             yield metric
 
     def _pool(self) -> Iterator[Metric]:
-        pool = self._health.pool
+        pool, totals = self._health.pool, self._health.pool.totals()
+        yield CounterMetricFamily("ringtrue_audio_seconds", "Audio offered for analysis", totals.audio_s)
+        yield CounterMetricFamily("ringtrue_unheard_seconds", "The part lost to overload", totals.unheard_s)
         yield GaugeMetricFamily("ringtrue_legs", "Open legs", pool.legs)
         yield GaugeMetricFamily("ringtrue_pool_threads", "Threads that run the models", pool.threads)
         yield CounterMetricFamily("ringtrue_pool_busy_seconds", "The time that they worked", pool.busy_s)

@@ -29,8 +29,6 @@ class PolledStop(threading.Event):
 class SourceWatch:
     """The consumer that one source is given. It passes everything on, and notes each new leg."""
 
-    resting = False
-
     def __init__(self, name: str, consumer: Consumer, counts: Counts) -> None:
         self.name = name
         self.stop = PolledStop()

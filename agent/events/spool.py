@@ -141,14 +141,9 @@ class DiskSpool:
             os.close(self._folder_lock)
 
     def _claim_folder(self) -> None:
-        folder = self._path.parent
         if self._folder_lock is None:
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-            self._folder_lock = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(self._folder_lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise SpoolInUse(f"events.spool: another Ringtrue is running, with {folder}") from None
+            self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            self._folder_lock = lock_folder(self._path.parent)
         os.close(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600))
 
     def _load(self) -> None:
@@ -263,6 +258,17 @@ class DiskSpool:
             self.error = None
         except sqlite3.Error as error:
             self._fail(error)
+
+
+def lock_folder(folder: Path) -> int:
+    """The descriptor that holds the lock."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        raise SpoolInUse(f"events.spool: another Ringtrue is running, with {folder}") from None
+    return descriptor
 
 
 def _ask(database: sqlite3.Connection, pragma: str) -> int:

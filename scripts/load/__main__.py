@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import resource
 import sys
 import tempfile
 from pathlib import Path
@@ -16,7 +17,7 @@ from scripts.load.voices import Voice
 
 SCENARIOS = {
     name: getattr(scenarios, name)
-    for name in ("audiosocket", "mirror", "overload", "soak", "outage", "failover")
+    for name in ("siprec", "audiosocket", "mirror", "crowd", "overload", "soak", "outage", "failover")
 } | {"faults": faults}
 VOICES = 40
 
@@ -38,8 +39,10 @@ def main() -> int:
     parser.add_argument("--minutes", type=float, default=10, help="for faults: how long calls are placed")
     args = parser.parse_args()
     options = {"seed": args.seed, "minutes": args.minutes} if args.scenario == "faults" else {}
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # Each call takes several, at both ends.
     paths = recordings_in(args.clips)
-    voices = [Voice.read(path) for path in random.Random(0).sample(paths, min(len(paths), VOICES))]
+    voices = [Voice.with_pauses(path) for path in random.Random(0).sample(paths, min(len(paths), VOICES))]
     with tempfile.TemporaryDirectory() as folder, Trial(Path(folder), voices) as trial:
         SCENARIOS[args.scenario](trial, **options)
     return int(not trial.passed)

@@ -13,23 +13,31 @@ from agent.engine import Engine
 from agent.ingest.connections.pcm import CHANNEL
 from agent.media.audio import Channel
 from scripts.load.calls import AudioSocketCall, Call, OverheardCall, SiprecCall
-from scripts.load.programs import Agent, Kamailio, wait_for
+from scripts.load.programs import Agent, Kamailio, Usage, wait_for
 from scripts.load.trial import SAMPLE_S, Story, Trial
 from scripts.load.voices import answers
 
 LEGS = 200
-RATE = 1.5
+CROWD = 500
+RATE = 1.0
 """New legs a second."""
+FULL_LOAD_S = 80
+PCMU = Channel("PCMU", 64_000)
+
+
+def siprec(trial: Trial) -> None:
+    """200 legs by SIPREC (5 minutes)"""
+    _steady(trial, SiprecCall, PCMU)
 
 
 def audiosocket(trial: Trial) -> None:
-    """200 legs by AudioSocket (4 minutes)"""
+    """200 legs by AudioSocket (5 minutes)"""
     _steady(trial, AudioSocketCall, CHANNEL)
 
 
 def mirror(trial: Trial) -> None:
-    """200 legs overheard on lo, which needs CAP_NET_RAW (4 minutes)"""
-    _steady(trial, OverheardCall, Channel("PCMU", 64_000))
+    """200 legs overheard on lo, which needs CAP_NET_RAW (5 minutes)"""
+    _steady(trial, OverheardCall, PCMU)
 
 
 def _steady(trial: Trial, kind: type[Call], channel: Channel) -> None:
@@ -38,17 +46,28 @@ def _steady(trial: Trial, kind: type[Call], channel: Channel) -> None:
     ways, call_s, usage = [(kind, agent.addresses[kind.source])], LEGS / RATE + 2, trial.watch(agent)
     traffic.run(ways, RATE, call_s, call_s)
     before_s = agent.cpu_s()
-    full = traffic.run(ways, RATE, call_s, 80)
+    full = traffic.run(ways, RATE, call_s, FULL_LOAD_S)
     traffic.run(ways, RATE, call_s, 10)  # The last of those are judged under the same load.
-    trial.note(f"{(agent.cpu_s() - before_s) / 90:.2f} cores were used at full load")
+    trial.note(f"{(agent.cpu_s() - before_s) / (FULL_LOAD_S + 10):.2f} cores were used at full load")
     traffic.wind_down(6)
     trial.require(traffic.most_legs >= LEGS, f"{traffic.most_legs} legs were up at once")
     _require_scored(trial, _require_accounted(trial, agent), "in all")
     _require_prompt(trial, trial.stories(full), "at full load")
-    peak = max(each.pss_mb for each in usage)
-    trial.require(peak < 500, f"summed PSS was at most {peak:.0f} MB")
-    heard_s = [event["analysed_s"] for event in agent.events() if event["event"] == "leg_end"]
-    trial.note(f"a leg had {np.mean(heard_s):.1f} s of its speech analysed, on average")
+    _require_small(trial, usage)
+    heard = _share_analysed(agent)
+    trial.require(heard >= 0.95, f"{heard:.1%} of the speech was analysed")
+
+
+def crowd(trial: Trial) -> None:
+    """500 legs by SIPREC, five new ones a second (2 minutes)"""
+    agent, traffic = trial.agent("siprec"), trial.traffic
+    usage = trial.watch(agent)
+    traffic.run([(SiprecCall, agent.addresses["siprec"])], 5 * RATE, 600, CROWD / (5 * RATE))
+    traffic.wind_down(20)
+    trial.require(traffic.most_legs >= CROWD, f"{traffic.most_legs} legs were up at once")
+    _require_scored(trial, _require_accounted(trial, agent), "in all")
+    _require_small(trial, usage)
+    trial.note(f"{_share_analysed(agent):.1%} of the speech was analysed")
 
 
 def overload(trial: Trial) -> None:
@@ -72,10 +91,10 @@ def overload(trial: Trial) -> None:
 
 def soak(trial: Trial) -> None:
     """short legs, a quarter by SIPREC and overheard too, which needs CAP_NET_RAW (30 minutes)"""
-    agent = trial.agent("audiosocket", "sip", "mirror")
+    agent = trial.agent("audiosocket", "siprec", "mirror")
     ways: list[tuple[type[Call], Address]] = [(AudioSocketCall, agent.addresses["audiosocket"])] * 3
     usage = trial.watch(agent)
-    trial.traffic.run([*ways, (SiprecCall, agent.addresses["sip"])], 1.15, 3, 1800)
+    trial.traffic.run([*ways, (SiprecCall, agent.addresses["siprec"])], 1.15, 3, 1800)
     span = round(300 / SAMPLE_S)
     early, late = usage[span : 2 * span], usage[-span:]
     trial.traffic.wind_down(3)
@@ -114,8 +133,8 @@ def outage(trial: Trial) -> None:
 
 def failover(trial: Trial) -> None:
     """one of two agents behind Kamailio is killed (20 s)"""
-    one, other = trial.agent("sip", node="one"), trial.agent("sip", node="other")
-    kamailio = trial.started(Kamailio(trial.folder, [one.addresses["sip"], other.addresses["sip"]]))
+    one, other = trial.agent("siprec", node="one"), trial.agent("siprec", node="other")
+    kamailio = trial.started(Kamailio(trial.folder, [one.addresses["siprec"], other.addresses["siprec"]]))
 
     def nodes() -> Counter[str]:
         calls = [call for _ in range(6) for call in _one_call(trial, kamailio.address)]
@@ -147,13 +166,23 @@ def _require_accounted(trial: Trial, agent: Agent) -> list[Story]:
     return stories
 
 
+def _share_analysed(agent: Agent) -> float:
+    ends = agent.events("leg_end")
+    return float(sum(end["analysed_s"] for end in ends) / sum(end["speech_s"] for end in ends))
+
+
+def _require_small(trial: Trial, usage: list[Usage]) -> None:
+    peak = max(each.pss_mb for each in usage)
+    trial.require(peak < 500, f"summed PSS was at most {peak:.0f} MB")
+
+
 def _require_scored(trial: Trial, stories: list[Story], which: str) -> None:
     scored = sum(story.scored for story in stories)
     trial.require(scored >= 0.98 * len(stories), f"{scored} of {len(stories)} legs were scored, {which}")
 
 
 def _require_prompt(trial: Trial, stories: list[Story], which: str) -> None:
-    delays = [delay for story in stories for delay in story.delays_s()]
+    delays = [story.delay_s() for story in stories]
     middle, high, worst = np.quantile(delays, [0.5, 0.95, 1], method="higher")
     figures = f"{middle:.2f} s at the median, {high:.2f} s at 95% and {worst:.2f} s at worst"
-    trial.require(high <= 0.5, f"{len(delays)} decisions {which} took {figures}")
+    trial.require(high <= 0.5, f"{len(delays)} first answers {which} took {figures}")

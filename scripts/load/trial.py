@@ -35,13 +35,12 @@ class Story(NamedTuple):
         first = answers(self.events)[:1]
         return any(each["p_spoof"] is not None and each.get("reason") != "overload" for each in first)
 
-    def delays_s(self) -> list[float]:
-        """From the packet that each answer needed. A first answer that is not the rehearsal's never came."""
-        needed = [(answer, self.voice.needed(answer)) for answer in answers(self.events)]
-        if not needed or needed[0][1] is None:
-            return [float("inf")]
-        sent = self.call.sent
-        return [each["received"] - sent[number] for each, number in needed if number and number < len(sent)]
+    def delay_s(self) -> float:
+        """From the packet that the first answer needed. One that is not the rehearsal's never came."""
+        for answer in answers(self.events)[:1]:
+            if (number := self.voice.needed(answer)) is not None and number < len(self.call.sent):
+                return float(answer["received"] - self.call.sent[number])
+        return float("inf")
 
 
 class Trial(ExitStack):

@@ -9,8 +9,8 @@ import soxr
 from agent.engine import Engine
 from agent.ingest.connections.pcm import CHANNEL
 from agent.ingest.recordings import read_recording
-from agent.leg import Event, LegInfo, Phase
-from agent.media.audio import Audio, Channel
+from agent.leg import Event, LegInfo
+from agent.media.audio import Audio, Channel, Samples
 from agent.media.codecs import open_decoder
 from agent.media.codecs.base import PACKETS_PER_S, Pcm, to_pcm, to_samples
 from agent.media.codecs.g711 import MU_LAW, RATE
@@ -37,9 +37,16 @@ class Voice:
         return cls(read_recording(path)[0], codec)
 
     @classmethod
+    def with_pauses(cls, path: Path) -> "Voice":
+        """It talks half of the time."""
+        audio = read_recording(path)[0]
+        return cls(
+            Audio(np.concatenate([audio.samples, _hiss(len(audio.samples))]), audio.rate, audio.channel)
+        )
+
+    @classmethod
     def line_noise(cls, codec: str = "pcmu") -> "Voice":
-        hiss = np.random.default_rng(0).normal(0, NOISE_LEVEL, 2 * RATE).astype(np.float32)
-        return cls(Audio(hiss, RATE, CHANNEL), codec)
+        return cls(Audio(_hiss(2 * RATE), RATE, CHANNEL), codec)
 
     def coded(self, number: int) -> bytes:
         return self._coded[number % len(self._coded)]
@@ -48,19 +55,23 @@ class Voice:
         return self._linear[number % len(self._linear)]
 
     def rehearse(self, engine: Engine, channel: Channel) -> None:
-        """Note the packet that completes each answer of the first examination. Chunking does not move it."""
+        """Note the packet that completes the first answer. Chunking does not move it."""
         leg = engine.open(LegInfo("", "", channel.codec))
         for number in range(LONGEST_S * PACKETS_PER_S):
             samples = to_samples(np.frombuffer(self.linear(number), np.int16))
             for answer in answers(leg.feed(Audio(samples, RATE, channel))):
                 self._needed[answer["event"], answer["speech_s"]] = number
-            if leg.phase is not Phase.OPENING:
+            if self._needed:
                 return
 
     def needed(self, answer: Event) -> int | None:
         """None for an answer that the rehearsal did not give."""
         reached = answer.get("reason", "undecided") == "undecided"
         return self._needed.get((answer["event"], answer["speech_s"])) if reached else None
+
+
+def _hiss(samples: int) -> Samples:
+    return np.random.default_rng(0).normal(0, NOISE_LEVEL, samples).astype(np.float32)
 
 
 def _packets(audio: Audio, rate: int) -> Pcm:

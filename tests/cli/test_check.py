@@ -10,7 +10,9 @@ from tests.rig.daemon import daemon
 
 @pytest.fixture
 def check(capsys, monkeypatch):
-    monkeypatch.setattr("agent.daemon.checkup.MEASURE_S", 0.01)
+    monkeypatch.setattr("agent.daemon.capacity.MEASURE_S", 0)
+    monkeypatch.setattr("agent.daemon.capacity.CALL_S", 5)
+    monkeypatch.setattr("agent.cli.check.require_runtime", lambda: None)
 
     def checked(path):
         status = main(["check", "--config", str(path)])
@@ -22,7 +24,7 @@ def check(capsys, monkeypatch):
 
 def test_a_working_daemon_passes_while_it_runs_and_after(check, monkeypatch):
     pytest.importorskip("pjsua2")
-    with daemon("sip", "audiosocket") as running:
+    with daemon("sip", "siprec", "audiosocket") as running:
         monkeypatch.setenv("HOME", str(running.syslog.folder))
         status, results = check(running.config)
         assert (status, "daemon is running" in results["ok", "ports"]) == (0, True)
@@ -32,6 +34,8 @@ def test_a_working_daemon_passes_while_it_runs_and_after(check, monkeypatch):
         status, results = check(running.config)
     assert (status, results["ok", "audiosocket"]) == (0, str(running.addresses["audiosocket"]))
     assert float(re.search(r"([\d.]+) new legs", results["ok", "speed"])[1]) > 0
+    assert re.match(r"at most \d+ concurrent legs heard in full", results["ok", "capacity"])
+    assert "500 calls" in results["ok", "siprec"]
     assert "PJSIP 2." in results.get(("warning", "sip"), results.get(("ok", "sip")))
 
 
@@ -50,7 +54,6 @@ def test_every_problem_is_listed_with_its_remedy(check, tmp_path, transport):
     assert problems["syslog"].startswith(f"{transport}://127.0.0.1:")
 
 
-@pytest.mark.filterwarnings("ignore:Specified provider")
 def test_a_provider_that_is_missing_is_a_problem(check, tmp_path):
     if "TensorrtExecutionProvider" in pytest.importorskip("onnxruntime").get_available_providers():
         pytest.skip("needs a machine without TensorRT")

@@ -80,6 +80,14 @@ def test_honest_deferrals_and_alerts_are_no_problem():
     assert gateway.sees(9, 9, event="defer", reason="undecided") == gateway.sees(9, 9, **ALERT) == []
 
 
+def test_health_is_red_once_over_a_tenth_of_the_audio_goes_unheard_or_a_leg_has_no_place():
+    gateway = Gateway()
+    vars(gateway.totals).update(audio_s=1000, unheard_s=100)
+    assert gateway.sees(0) == []
+    vars(gateway.totals).update(unheard_s=101, unplaced=1)
+    assert gateway.sees(0) == ["overload", "unheard"]
+
+
 def test_a_quiet_source_is_first_a_warning_and_then_a_problem(monkeypatch):
     gateway = Gateway()
     monkeypatch.setattr("agent.daemon.health.QUIET_WARNING_S", 0)
