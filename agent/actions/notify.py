@@ -66,7 +66,7 @@ class Notifier(Destination):
         return f"a test message was sent by {self._service_name}"
 
     def _notify(self, title: str, body: str) -> None:
-        """Apprise does not tell a refusal from an outage, but an alert is kept and tried again after either."""
+        """Apprise does not tell a refusal from an outage, but an alert is tried again after either."""
         with self._apprise.notify(body, title, "warning", "text", timeout=TIMEOUT_S) as result:
             if not result:
                 causes = " ".join(dict.fromkeys(entry.message for entry in result.logs()))

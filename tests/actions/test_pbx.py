@@ -1,7 +1,7 @@
 """Against mocks of both PBXs. test_real_asterisk.py repeats the main cases on a real Asterisk."""
 
 import io
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 from hypothesis import given, settings
@@ -14,8 +14,10 @@ from agent.actions.control import MOST_CHANNELS
 from agent.actions.conversation import BODY_BYTES, Conversation
 from agent.actions.freeswitch import FreeSwitch
 from agent.actions.settings import TEXT_CHARACTERS, AsteriskSettings, FreeSwitchSettings, plain
-from agent.events.destination import Record, Refused
+from agent.events.destination import Destination, Record, Refused
+from agent.events.publisher import Publisher
 from agent.events.record import stamp
+from tests.rig import wait_for
 from tests.rig.mock_pbx import MockAsterisk, MockFreeSwitch
 
 SPOOF = {"event": "commit", "verdict": "spoof", "p_spoof": 0.999}
@@ -166,6 +168,21 @@ def test_a_refused_tone_is_reported_once_and_the_text_still_follows_the_call(pbx
     pbx.bridge("caller", "bob")
     follow(action)
     assert (pbx.shown, pbx.beeped) == ([("ann", TEXT), ("bob", TEXT)], ["bob"])
+
+
+def test_a_refused_tone_gives_an_event(pbx):
+    class Log(Destination):
+        name = "log"
+
+        def send(self, record):
+            lines.append(record.line)
+
+    lines = []
+    pbx.refuses.add(pbx.BEEP)
+    pbx.bridge("caller", "ann")
+    with closing(Publisher([pbx.connect(tone=True), Log()])) as publisher:
+        publisher.publish(SPOOF | {"call_id": "caller", "source": "websocket"})
+        assert pbx.BEEP in wait_for(lambda: [line for line in lines if "delivery_failed" in line])[0]
 
 
 def test_a_wrong_password_is_found_before_any_call(pbx):
