@@ -12,7 +12,7 @@ import soxr
 from agent.engine import Engine
 from agent.events.record import render, stamp
 from agent.ingest.recordings import read_recording
-from agent.ingest.survey import survey
+from agent.ingest.recordings.survey import survey
 from agent.media.audio import Samples
 from agent.media.codecs.g711 import RATE
 from agent.offline.cliplist import Clip

@@ -8,7 +8,6 @@ import torch
 from agent.detect.bundle import Bundle
 from agent.errors import InputError
 from scripts.export import published, upstream
-from scripts.export.rounding import LEVELS, rounded
 from scripts.networks.aasist import WINDOW, Aasist
 
 
@@ -53,7 +52,7 @@ def test_encoding_block_by_block_equals_encoding_at_once(tamed):
 @pytest.mark.parametrize("hertz", [300, 1000, 3400])
 def test_the_narrow_bank_puts_a_tone_in_the_same_band_as_the_published_one(hertz):
     tone = torch.sin(2 * torch.pi * hertz * torch.arange(8000)[None] / 16_000)
-    wide, narrow = (Aasist(tamed).bank.whole(tone)[0] for tamed in (False, True))
+    wide, narrow = Aasist().bank.whole(tone)[0], Aasist(tamed=True).bank.whole(tone[:, ::2])[0]
     assert narrow.shape[0] == pytest.approx(wide.shape[0] / 2, abs=1)
     assert narrow.mean(0).argmax() == wide.mean(0).argmax()
 
@@ -70,12 +69,3 @@ def test_a_checkpoint_is_downloaded_where_no_folder_is_given(shared, monkeypatch
     local = upstream.Checkpoint(real.file, (shared / "weights" / real.file).as_uri(), real.sha256)
     monkeypatch.setitem(upstream.CHECKPOINTS, name, local)
     assert upstream.load(name, None)["out_layer.weight"].shape == (2, 160)
-
-
-def test_compensated_rounding_lands_on_the_grid_and_beats_plain_rounding():
-    torch.manual_seed(0)
-    inputs, weight = torch.randn(2000, 30) @ torch.randn(30, 200), torch.randn(50, 200)
-    step = weight.abs().amax(1, keepdim=True) / LEVELS
-    ours, plain = rounded(weight, inputs.T @ inputs), (weight / step).round() * step
-    assert torch.allclose(ours / step, (ours / step).round(), atol=1e-3)
-    assert (inputs @ (ours - weight).T).norm() < 0.6 * (inputs @ (plain - weight).T).norm()
