@@ -30,6 +30,7 @@ class ModelSettings:
     prompts: Path | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "provider", self.provider.strip().lower())
         if self.provider not in PROVIDERS:
             raise ValueError(f"provider must be one of {', '.join(PROVIDERS)}, not {self.provider!r}")
 
@@ -94,6 +95,11 @@ class Engine:
         """What needs an admin's attention. None of it is worth stopping detection for."""
         if self.policy.recheck_s is not None:
             yield "decision.recheck_s has no effect, since every second of a call is analysed: remove it"
+        if self.tables.carried_over:
+            yield (
+                f"{self.models.tables} was fitted on the previous models, so its thresholds were carried "
+                "over to the default tables: refit it with `ringtrue calibrate`"
+            )
         if self.speakers is None:
             yield "the bundle has no speaker model, so there is no ISS, and no voice is told apart or named"
             return

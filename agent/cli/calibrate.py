@@ -10,7 +10,7 @@ from agent.cli import clips as options
 from agent.decide.tables import Tables, probability
 from agent.errors import InputError
 from agent.ingest.recordings.folders import recordings_in
-from agent.offline import calibrate, plan, site, tuning
+from agent.offline import calibrate, plan, refit, site, tuning
 from agent.offline.trials import Rig, Trial
 
 SITE_FALSE_ALARMS = 0.01
@@ -23,6 +23,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="FILE", help="the tables to write")
     add("--force", action="store_true", help="replace that file if it exists")
+    add(
+        "--fresh", action="store_true", help="fit a list from nothing, and not by adjusting the tables in use"
+    )
+    add("--keep-mixed", action="store_true", help="do not look for a second person in a list's clips")
     add(
         "--false-alarms",
         type=options.share,
@@ -56,11 +60,17 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
+def _in_use(rig: Rig) -> Tables:
+    """What is fitted now is fitted on the present models, whatever these tables were carried over from."""
+    tables = Tables.load(rig.models.tables, rig.bundle().scoring_checksums)
+    return replace(tables, notes={key: note for key, note in tables.notes.items() if key != "carried_over"})
+
+
 def from_genuine_calls(args: argparse.Namespace, rig: Rig) -> Tables:
     if args.channel or args.where or args.audio:
         raise InputError("--channel, --where and --audio are for a list of clips, not for a folder")
     rate = args.false_alarms or SITE_FALSE_ALARMS
-    before = Tables.load(rig.models.tables, rig.bundle().scoring_checksums)
+    before = _in_use(rig)
     paths = recordings_in(args.clips)
     heard = site.hear(rig, before, paths, args.audio_channel)
     for file in heard:
@@ -95,18 +105,30 @@ def from_genuine_calls(args: argparse.Namespace, rig: Rig) -> Tables:
 
 
 def from_labelled_clips(args: argparse.Namespace, rig: Rig) -> Tables:
-    clips = options.clips(args)
+    clips, bundle, before = options.clips(args), rig.bundle(), None
+    if not args.fresh:
+        try:
+            before = _in_use(rig)
+        except InputError as error:
+            print(f"Fitting from nothing, since there are no tables to adjust: {error}")
     if args.channel:
         trials = [Trial((clip,), route) for route in options.routes(args.channel) for clip in clips]
     else:
         trials = list(plan.simulated(clips, args.per_table))
-    results = rig.play(trials)
+    results = rig.play(trials, count_voices=not args.keep_mixed)
     if mixed := {result.trial.clip.path for result in results if result.two_voices}:
         results = [result for result in results if result.trial.clip.path not in mixed]
         for path in sorted(mixed):
             print(f"ringtrue: left out {str(path)!r}: it seems to hold two people", file=sys.stderr)
     rate = args.false_alarms or LIST_FALSE_ALARMS
-    tables = calibrate.fit(results, rig.bundle().scoring_checksums, rate, args.cleared)
+    if before:
+        tables = refit.refit(before, results, rate, args.cleared)
+        if not tables.notes["adjusted"]:
+            print(
+                "The weights and offsets are kept, since changing them predicted held-out speakers no better."
+            )
+    else:
+        tables = calibrate.fit(results, bundle.scoring_checksums, rate, args.cleared, bundle.meters)
     tables = tuning.tune(tables, [result.answered(tables, rig.policy) for result in results])
     print(f"Fitted {len(tables.tables)} tables on {tables.notes['calls']} calls.")
     print("Weights:", ", ".join(f"{name} {weight:.3f}" for name, weight in tables.weights.items()))

@@ -76,17 +76,18 @@ def main(args: argparse.Namespace) -> int:
 def _clips(
     args: argparse.Namespace, clips: list[Clip], rig: Rig, routes: list[Route | None], tables: Tables
 ) -> Report:
-    reports, calls, wrong = {}, {}, []
+    reports, calls, rows, wrong = {}, {}, {}, []
     for route in routes:
         trials = [Trial((clip,), route) for clip in clips]
         if args.call_seconds and not (trials := list(evaluate.joined(clips, route, args.call_seconds))):
             raise InputError("--call-seconds needs a `speaker` column, to know which clips to join")
         name, results = str(route or options.AS_RECORDED), rig.play(trials, tables)
         calls[name] = evaluate.calls_of(results, tables)
+        rows[name] = list(evaluate.rows(results, calls[name])) if args.json else []
         wrong.append(report.wrong_calls(name, results))
         reports[name] = evaluate.ChannelReport.of(results, tables, rig.policy.iss_alpha or tables.iss_alpha)
     summary, *details = report.sheets(reports)
-    figures = {name: asdict(each) for name, each in reports.items()}
+    figures = {name: asdict(each) | {"calls": rows[name]} for name, each in reports.items()}
     return Report(figures, [summary, *details], [summary, *report.charts(calls), *details, *wrong])
 
 

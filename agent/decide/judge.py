@@ -62,7 +62,7 @@ class Judge:
         self._bundle, self._tables, self._policy, self._emit = bundle, tables, policy, emit
         self._clear_at, self._accuse_at = policy.log_odds_thresholds(tables)
         self._first: FirstWindow | None = FirstWindow(bundle, tables, policy)
-        self._segmenter, self._faint_segmenter = Segmenter(), Segmenter()
+        self._segmenter, self._faint_segmenter = Segmenter(bundle.rate), Segmenter(bundle.rate)
         self._monitor = Monitor(bundle, tables, speakers)
         self._impersonations = None
         if speakers and speakers.enrolled.names:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from agent.media.levels import Speech
 LONGEST_S = 2.0
 SHORTEST_S = 1.25
 """A pause ends a segment that is this long, since the next words may be another person's."""
+GRID_S = 0.5
+"""A detector may hear only whole blocks, so a segment is filled to a multiple of this with its start."""
 SILENCE_S = 2.5
 ADJACENT_S = 0.6
 """Pieces that end within this of each other come from consecutive blocks of audio."""
@@ -45,7 +47,8 @@ class Segment:
 
 
 class Segmenter:
-    def __init__(self) -> None:
+    def __init__(self, rate: int) -> None:
+        self._rate = rate
         self._pieces: list[Speech] = []
         self._seconds = 0.0
         self._previous: list[Speech] = []
@@ -58,9 +61,12 @@ class Segmenter:
         adjacent = bool(self._pieces) and piece.end_s - self._pieces[-1].end_s < ADJACENT_S
         if not adjacent and self._seconds >= SHORTEST_S:
             yield self._cut([])
-        self._pieces.append(piece)
-        self._seconds += piece.seconds
-        if self._seconds >= (SHORTEST_S if adjacent and piece.before_pause else LONGEST_S - 0.01):
+        while (room := round((LONGEST_S - self._seconds) * self._rate)) < len(piece.samples):
+            self._add(replace(piece, samples=piece.samples[:room], seconds=room / self._rate))
+            yield self._cut([])
+            piece = replace(piece, samples=piece.samples[room:], seconds=piece.seconds - room / self._rate)
+        self._add(piece)
+        if self._seconds >= (SHORTEST_S if adjacent and piece.before_pause else LONGEST_S - 1e-6):
             yield self._cut([])
 
     def flush(self) -> Iterator[Segment]:
@@ -72,9 +78,16 @@ class Segmenter:
             yield self._cut(context)
         self._pieces, self._seconds, self._previous = [], 0.0, []
 
+    def _add(self, piece: Speech) -> None:
+        self._pieces.append(piece)
+        self._seconds += piece.seconds
+
     def _cut(self, context: list[Speech]) -> Segment:
         speech = levelled(np.concatenate([piece.samples for piece in (*context, *self._pieces)]))
-        segment = Segment.of(self._pieces, speech, self._seconds)
+        grid = round(GRID_S * self._rate)
+        segment = Segment.of(
+            self._pieces, np.resize(speech, math.ceil(len(speech) / grid) * grid), self._seconds
+        )
         self._previous, self._pieces, self._seconds = self._pieces, [], 0.0
         return segment
 

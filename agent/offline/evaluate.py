@@ -60,6 +60,23 @@ def calls_of(results: Sequence[Result], tables: Tables) -> Calls:
     return np.array(rows, CALL)
 
 
+def rows(results: Sequence[Result], calls: Calls) -> Iterator[dict[str, Any]]:
+    """What became of each call, for grouping in other ways."""
+    for result, call in zip(results, calls, strict=True):
+        end, numbers = result.events[-1], {"window_p_spoof": call["p_spoof"], "decided_s": call["decided_s"]}
+        yield {
+            "path": str(result.trial.clip.path),
+            "label": "spoof" if result.trial.clip.spoof else "bonafide",
+            **{key: end.get(key) for key in ("verdict", "reason", "p_spoof", "p_peak", "speech_s")},
+            "first_answer": result.answer.get("verdict", "deferred"),
+            "first_p_spoof": result.answer["p_spoof"],
+            **{key: None if np.isnan(value) else round(float(value), 7) for key, value in numbers.items()},
+            "window_scores": {
+                name: round(s, 3) for last in result.steps[-1:] for name, s in last.scores.items()
+            },
+        }
+
+
 def scored(calls: Calls) -> tuple[metrics.Floats, NDArray[np.bool_]] | None:
     """Probabilities and labels, if both classes have some."""
     kept = calls[~np.isnan(calls["p_spoof"])]

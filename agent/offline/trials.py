@@ -18,7 +18,7 @@ from agent.decide.speech import SpeechFinder
 from agent.decide.stopping import StepScores, StoppingRule
 from agent.decide.tables import Tables
 from agent.detect.bundle import Bundle
-from agent.detect.window import Window
+from agent.detect.window import STEP_SECONDS, Window
 from agent.engine import ModelSettings, load_prompts, load_speakers
 from agent.errors import InputError
 from agent.ingest.recordings import open_recording
@@ -174,7 +174,7 @@ def main_speech(bundle: Bundle, parts: Iterable[Audio], seconds: float) -> Sampl
     return np.concatenate(found)
 
 
-BRIEF = ("event", "verdict", "reason", "p_spoof", "iss", "iss_scores", "scores", "speech_s")
+BRIEF = ("event", "verdict", "reason", "p_spoof", "p_peak", "iss", "iss_scores", "scores", "speech_s")
 """The fields that figures are made from."""
 
 
@@ -198,16 +198,18 @@ class Rig:
         bundle, speakers, registered = _loaded(self)
         return Leg(info, bundle, tables, self.policy, speakers, prompts or registered)
 
-    def play(self, trials: Sequence[Trial], tables: Tables | None = None) -> list[Result]:
+    def play(
+        self, trials: Sequence[Trial], tables: Tables | None = None, *, count_voices: bool = False
+    ) -> list[Result]:
         """Whole calls against these tables. Without any, only each first window is scored."""
-        return on_every_core(partial(self._whole_call, tables) if tables else self._labelled_clip, trials)
+        job = partial(self._whole_call, tables) if tables else partial(self._labelled_clip, count_voices)
+        return on_every_core(job, trials)
 
-    def _labelled_clip(self, trial: Trial) -> Result:
+    def _labelled_clip(self, count_voices: bool, trial: Trial) -> Result:
         audio = _only(trial.clip, next(trial.parts()))
-        speech = main_speech(self.loaded(), [audio], CHECKED_S)
-        return replace(
-            self._first_window(trial, audio, speech), two_voices=has_two_voices(self.loaded(), speech)
-        )
+        speech = main_speech(self.loaded(), [audio], CHECKED_S if count_voices else STEP_SECONDS[-1])
+        two_voices = count_voices and has_two_voices(self.loaded(), speech)
+        return replace(self._first_window(trial, audio, speech), two_voices=two_voices)
 
     def _first_window(self, trial: Trial, audio: Audio, speech: Samples, every_step: bool = True) -> Result:
         bundle, speakers, _ = _loaded(self)
@@ -228,7 +230,7 @@ class Rig:
             in_blocks(chain([first], parts)), str(trial.clip.path), partial(self.open, tables)
         )
         index = max(range(len(legs)), key=lambda index: _suspicion(legs[index].events[-1]))
-        speech = main_speech(self.loaded(), [first[index]], 5)
+        speech = main_speech(self.loaded(), [first[index]], STEP_SECONDS[-1])
         events = [{key: event[key] for key in BRIEF if key in event} for event in legs[index].events]
         return replace(self._first_window(trial, first[index], speech, every_step=False), events=events)
 

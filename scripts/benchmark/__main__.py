@@ -33,7 +33,7 @@ def main() -> None:
     random.Random(0).shuffle(clips)
     sheets = {
         "models": models.measure(clips, args.published),
-        "legs": legs.measure([clip.path for clip in clips]),
+        "legs": legs.measure([clip.path for clip in clips if not clip.spoof]),
         "commands": commands.measure(clips, args.large),
     }
     runtime = f"Python {platform.python_version()}, ONNX Runtime {onnxruntime.__version__}"

@@ -15,6 +15,7 @@ from scripts.networks.ecapa import Ecapa
 
 ROWS, DEPTH, COLUMNS = 512, 1024, 512
 REPEATS = 100
+DETECTOR_RATE = 8000
 
 
 class Peak:
@@ -46,7 +47,7 @@ def integer_macs() -> dict[str, float]:
         network = kind().eval()
         block = torch.zeros(1, network.block + network.overlap)
         whole = _macs(network.encode, block, network.initial_state(1))
-        found[name] = (whole - _macs(network.get_submodule("bank"), block)) * RATE / network.block
+        found[name] = (whole - _macs(network.get_submodule("bank"), block)) * DETECTOR_RATE / network.block
     return found
 
 

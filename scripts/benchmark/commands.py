@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -50,7 +51,7 @@ def _clips(path: Path, clips: Sequence[Clip], count: int) -> Words:
 
 
 def _recording(path: Path, clips: Sequence[Clip], minutes: int) -> Words:
-    """Of one genuine voice, because a `spoof` commit would end the work."""
+    """Of one genuine voice, as nearly all calls are."""
     inputs.write_talk(path.with_suffix(".wav"), _one_voice(clips), 60 * minutes)
     return [path.with_suffix(".wav")]
 
@@ -72,6 +73,31 @@ def _evaluation_list(path: Path, clips: Sequence[Clip], count: int) -> Words:
     return [inputs.write_clips(path, clips, count), "--html", "report.html"]
 
 
+def _whole_calls(path: Path, clips: Sequence[Clip], count: int) -> Words:
+    """Speakers are made up by copying, for a list that has too few."""
+    people = [replace(clip, speaker=str(n % 2)) for n, clip in enumerate(_genuine(clips)[:1] * 6)]
+    listed = inputs.write_clips(path, [*people, *(clip for clip in clips if clip.spoof)], 6 + 8 * count)
+    return [listed, "--whole-calls", str(count)]
+
+
+def _reports(path: Path, clips: Sequence[Clip], count: int) -> Words:
+    return [*_clips(path, clips, count), "--html", "report.html", "--csv", "report.csv"]
+
+
+def _prompts(path: Path, clips: Sequence[Clip], minutes: int) -> Words:
+    path.mkdir()
+    speech = inputs.varied(clips)
+    for number in range(6 * minutes):
+        inputs.write_talk(path / f"{number}.wav", speech, 10)
+    return ["add", path, "--store", "prompts.json"]
+
+
+def _console_log(path: Path, clips: Sequence[Clip], legs: int) -> Words:
+    inputs.write_log(path, clips, legs)
+    path.with_suffix(".toml").write_text('database = "console.db"')
+    return ["import", path, "--config", path.with_suffix(".toml")]
+
+
 def _enrollment(path: Path, clips: Sequence[Clip], count: int) -> Words:
     path.mkdir()
     speech = _one_voice(clips)
@@ -89,11 +115,15 @@ CASES = (
     Case("scan", "clips", (1, 5000), _clips),
     Case("scan", "minutes in one recording", (12, 120), _recording),
     Case("scan", "MB in one capture", (30, 1000), _capture),
+    Case("scan", "clips, with reports", (10, 2000), _reports),
     Case("calibrate", "genuine clips in a folder", (30, 3000), _own_calls),
     Case("calibrate", "labelled clips", (50, 1000), _calibration_list),
     Case("evaluate", "labelled clips", (30, 1000), _evaluation_list),
+    Case("evaluate", "whole calls of each kind", (1, 40), _whole_calls),
+    Case("prompts", "minutes of prompts", (1, 59), _prompts),
     Case("enroll", "recordings of 30 s", (1, 30), _enrollment),
     Case("audit", "legs in a log", (100, 500_000), _log),
+    Case("console", "legs in a log", (100, 100_000), _console_log),
 )
 
 

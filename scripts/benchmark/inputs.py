@@ -34,10 +34,10 @@ def varied(clips: Sequence[Clip], spread: float = 0.08) -> Iterator[tuple[Clip, 
 def write_clips(folder: Path, clips: Sequence[Clip], count: int) -> Path:
     """G.711 recordings in `folder`. Returns their list, which lies beside it."""
     folder.mkdir()
-    rows = ["path\tlabel"]
+    rows = ["path\tlabel\tspeaker"]
     for number, (clip, samples) in enumerate(itertools.islice(varied(clips), count)):
         soundfile.write(folder / f"{number}.wav", samples, RATE, "ULAW")
-        rows.append(f"{folder.name}/{number}.wav\t{'spoof' if clip.spoof else 'bonafide'}")
+        rows.append(f"{folder.name}/{number}.wav\t{'spoof' if clip.spoof else 'bonafide'}\t{clip.speaker}")
     (listed := folder.with_suffix(".tsv")).write_text("\n".join(rows))
     return listed
 

@@ -1,5 +1,6 @@
 """What the daemon costs when it is idle, and what each leg adds, on real-time calls over loopback."""
 
+import itertools
 import math
 import socket
 import time
@@ -20,28 +21,27 @@ from scripts.load.programs import Agent, wait_for
 from scripts.load.traffic import Traffic
 from scripts.load.voices import Voice
 
-LEGS = 16
-FEW_LEGS = 4
+LEGS = 32
 CALLS_PER_WORKER = 4
 """The limit of the trial PJSIP."""
 SETTLE_S = 0.5
-WINDOW_S = 1.6
-"""Four of the longest intervals at which a source reads."""
+WINDOW_S = 2.0
+"""Two of the intervals at which the pool serves a leg."""
 PATIENCE_S = 30
 BUSY_LEGS = 8
 BUSY_S = 5
-DESIGNED = ("sip", "audiosocket")
-CONFIGURATIONS = (DESIGNED, ("sip",), ("mirror",), ("audiosocket",), ("websocket",))
+DESIGNED = ("siprec", "audiosocket")
+CONFIGURATIONS = (DESIGNED, ("siprec",), ("sip",), ("mirror",), ("audiosocket",), ("websocket",))
 RTP_CODECS = ("pcmu", "pcma", "g722", "g729", "gsm", "amr-nb", "amr-wb", "opus", "speex-nb", "evs")
 WAYS: dict[type[Call], Sequence[str]] = {
-    SipCall: RTP_CODECS,
+    SipCall: ("pcmu", "g722"),
     SiprecCall: RTP_CODECS,
-    OverheardCall: RTP_CODECS,
+    OverheardCall: ("pcmu", "g722", "opus"),
     AudioSocketCall: ("pcm8",),
     WebSocketCall: ("pcm8", "pcmu", "pcma", "g722"),
 }
-HASTY = "[decision]\ntheta = 0.501\nsteps = 1\nmin_speech_s = 0\nrecheck_s = 0"
-"""Has each leg decided at once, and then left to rest, so that no examination falls in a measurement."""
+TALK_S = 4.0
+"""A talking leg is measured for this long, once it has had its first answer."""
 
 
 def measure(recordings: Sequence[Path]) -> Iterator[Sheet]:
@@ -53,16 +53,11 @@ def measure(recordings: Sequence[Path]) -> Iterator[Sheet]:
     )
     yield Sheet(
         "% of a core for each leg",
-        ("Source", "Codec", "Legs", "Idle", "Decided"),
-        [
-            row
-            for kind, codecs in WAYS.items()
-            for tried, legs in ((codecs[:1], FEW_LEGS), (codecs, LEGS))
-            for row in _by_way(kind, tried, legs, recordings)
-        ],
-        "Above the cost of the same daemon without calls. An idle leg hears line noise, and a decided one\n"
-        f"rests. A PJSIP worker has {CALLS_PER_WORKER} calls, and answers 488 to a codec that it lacks.\n"
-        "iLBC is left out for want of an encoder.",
+        ("Source", "Codec", "Idle", "Talking"),
+        [row for kind, codecs in WAYS.items() for row in _by_way(kind, codecs, LEGS, recordings)],
+        f"With {LEGS} legs, above the cost of the same daemon without calls. An idle leg hears line noise.\n"
+        "A talking leg hears a person without a pause, after its first answer.\n"
+        f"A PJSIP worker has {CALLS_PER_WORKER} calls. iLBC is left out for want of an encoder.",
     )
 
 
@@ -73,7 +68,10 @@ def _alone(sources: Sequence[str], recordings: Sequence[Path]) -> Iterator[list[
             yield [name, f"{time.monotonic() - began:.2f}", *_at_rest(agent)]
             if sources == DESIGNED:
                 traffic = Traffic([Voice.read(path) for path in recordings[:BUSY_LEGS]])
-                ways = [(SipCall, agent.addresses["sip"]), (AudioSocketCall, agent.addresses["audiosocket"])]
+                ways = [
+                    (SiprecCall, agent.addresses["siprec"]),
+                    (AudioSocketCall, agent.addresses["audiosocket"]),
+                ]
                 traffic.run(ways, BUSY_LEGS, BUSY_S, 1)
                 traffic.wind_down(BUSY_S)
                 wait_for(lambda: len(agent.events("leg_end")) == len(traffic.placed))
@@ -90,28 +88,28 @@ def _at_rest(agent: Agent) -> list[str]:
 def _by_way(
     kind: type[Call], codecs: Sequence[str], legs: int, recordings: Sequence[Path]
 ) -> Iterator[list[str]]:
-    table = "sip" if issubclass(kind, SipCall) else kind.source
+    table = kind.source
     workers = math.ceil(legs / CALLS_PER_WORKER) if table == "sip" else 1
     try:
-        with _running([table], HASTY, workers) as agent:
+        with _running([table], workers) as agent:
             host, port = agent.addresses[table]
             addresses = [Address(host, port + number % workers) for number in range(legs // kind.legs)]
             without = _load(agent, [], SETTLE_S, WINDOW_S)
             for codec in codecs:
                 try:
-                    loads = _idle_and_decided(agent, kind, addresses, codec, recordings)
+                    loads = _idle_and_talking(agent, kind, addresses, codec, recordings)
                     cells = [f"{(load - without) / legs:.3f}" for load in loads]
                 except (InputError, OSError) as error:
                     cells = ["", f"not run: {error}"]
-                yield [kind.source, codec, str(legs), *cells]
+                yield [kind.source, codec, *cells]
     except InputError as error:
-        yield [kind.source, "", str(legs), "", f"not run: {error}"]
+        yield [kind.source, "", "", f"not run: {error}"]
 
 
-def _idle_and_decided(
+def _idle_and_talking(
     agent: Agent, kind: type[Call], addresses: Sequence[Address], codec: str, recordings: Sequence[Path]
 ) -> tuple[float, float]:
-    noise, voice = Voice.line_noise(codec), Voice.read(recordings[0], codec)
+    noise, voices = Voice.line_noise(codec), [Voice.read(path, codec) for path in recordings[:LEGS]]
     calls: list[Call] = []
     with ExitStack() as ends:
         for address in addresses:
@@ -120,15 +118,17 @@ def _idle_and_decided(
             call.dial()
             ends.callback(call.hang_up)
             calls.append(call)
-        idle = _load(agent, calls, DOZE_AFTER_S, WINDOW_S * 3 / 4)
-        due = len(agent.events("commit")) + len(calls) * kind.legs
+        idle = _load(agent, calls, DOZE_AFTER_S, WINDOW_S)
+        talkers, ids = itertools.cycle(voices), {call.call_id for call in calls}
         for call in calls:
-            call.voices = [voice] * kind.legs
+            call.voices = [next(talkers) for _ in range(kind.legs)]
         for count in paced(range(PATIENCE_S * PACKETS_PER_S)):
             _speak(calls)
-            if count % 10 == 0 and len(agent.events("commit")) >= due:
-                return idle, _load(agent, calls, SETTLE_S, WINDOW_S)
-        raise InputError(f"the legs were not decided within {PATIENCE_S} s")
+            if count % 25 == 0:
+                answers = (*agent.events("commit"), *agent.events("defer"))
+                if len({each["leg"] for each in answers if each["call_id"] in ids}) == len(calls) * kind.legs:
+                    return idle, _load(agent, calls, SETTLE_S, TALK_S)
+        raise InputError(f"the legs were not answered within {PATIENCE_S} s")
 
 
 def _load(agent: Agent, calls: Sequence[Call], after_s: float, for_s: float) -> float:
@@ -149,11 +149,11 @@ def _speak(calls: Sequence[Call]) -> None:
 
 
 @contextmanager
-def _running(sources: Sequence[str], tables: str = "", sip_workers: int = 1) -> Iterator[Agent]:
+def _running(sources: Sequence[str], sip_workers: int = 1) -> Iterator[Agent]:
     with TemporaryDirectory() as folder, socket.socket(type=socket.SOCK_DGRAM) as collector:
         collector.bind((HOST, 0))
         syslog = f"udp://{Address(*collector.getsockname())}"
-        agent = Agent(Path(folder), "agent", sources, syslog, tables, sip_workers)
+        agent = Agent(Path(folder), "agent", sources, syslog, sip_workers=sip_workers)
         agent.start()
         try:
             yield agent

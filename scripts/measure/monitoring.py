@@ -54,7 +54,7 @@ Trace = list[Segment]
 
 
 def segments(bundle: Bundle, audio: Audio) -> Iterator[Segment]:
-    finder, segmenter, at_s = SpeechFinder(bundle, None, LevelSorter()), Segmenter(), 0.0
+    finder, segmenter, at_s = SpeechFinder(bundle, None, LevelSorter()), Segmenter(bundle.rate), 0.0
     for block in Ticks(BLOCK_S).feed(audio):
         for piece in finder.feed(block, at_s := at_s + BLOCK_S):
             if piece.talker is not Talker.FAINT:

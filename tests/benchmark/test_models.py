@@ -17,10 +17,11 @@ def test_the_arithmetic_counted_is_that_of_the_layers():
 
 def test_every_detector_is_timed_beside_the_plain_recipe(monkeypatch, engine):
     monkeypatch.setattr(models, "ROUNDS", 1)
-    monkeypatch.setattr(models, "CLIPS", 1)
+    monkeypatch.setattr(models, "CALL_S", 8)
+    monkeypatch.setattr(models, "SEGMENTS", 2)
     [sheet] = models.measure(DEMO, None)
     rows = {name: cells for name, *cells in sheet.rows}
-    for name in (*engine.bundle.detectors, "The whole default set"):
-        cost, ratio, share = rows[name]
+    for name in (*engine.tables.weights, models.WHOLE):
+        cost, ratio, _ = rows[name]
         assert float(cost) * float(ratio) == pytest.approx(float(rows[models.PLAIN][0]), rel=0.05)
-        assert share.endswith("%")
+    assert rows["aasist"][-1].endswith("%")

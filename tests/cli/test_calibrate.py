@@ -134,6 +134,10 @@ def test_evaluate_writes_figures_with_intervals_and_a_self_contained_page(clips,
     assert figures["accused"] == {"value": 0, "low": 0, "high": 0.3085}  # Clopper and Pearson's, for 0 of 10.
     assert figures["eer"]["high"] == 0.1684  # And for 0 of 20.
     assert report["sources"]["<i>genuine"]["figures"]["caught"] is None
+    assert [(call["label"], call["p_peak"] > 0.5) for call in report["calls"][::10]] == [
+        ("bonafide", False),
+        ("spoof", True),
+    ]
     page = (tmp_path / "e.html").read_text()
     assert (page.count("<svg"), "<i>" in page, "http" in page) == (3, False, False)
 
