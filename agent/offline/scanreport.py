@@ -98,7 +98,8 @@ class ScanReport:
                 "alert": "yes" if self._stands(entry) else "no",
                 "recurring_audio": self._command(recurrence) if recurrence else None,
             }
-        yield from ({"file": path, "error": error} for path, error in self._errors.items())
+        for path, error in self._errors.items():
+            yield {"file": path, "error": error}
 
     def _parts(self, engine: Engine) -> Iterator[str]:
         alerts = [entry for entry in self._entries if self._stands(entry)]

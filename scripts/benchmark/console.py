@@ -168,10 +168,12 @@ def measure(folder: Path, total: int) -> Sheet:
             token = re.findall(r'name="csrf_token" value="(.*?)"', client.get("/login").text)[0]
             client.post("/login", data={"csrf_token": token, "name": "benchmark", "password": PASSWORD})
             assert "This voice also called" in client.get(paths["A call with linked voices"]).text
-            requests = {name: partial(client.get, path) for name, path in paths.items()}
+            requests: dict[str, Callable[[], httpx.Response]] = {
+                name: partial(client.get, path) for name, path in paths.items()
+            }
             rows = [
                 [name, *timed(each, server.pid)]
-                for name, each in {**requests, "Storing an event": post}.items()
+                for name, each in (requests | {"Storing an event": post}).items()
             ]
             peak_kb = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[0]
         finally:

@@ -31,9 +31,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     options.configure_list(parser)
     parser.add_argument("--similarities", type=float, nargs="+", default=[LINK_SIMILARITY])
+    parser.add_argument("--without", metavar="GENERATOR", help="one that does not keep its speaker's voice")
     args = parser.parse_args()
     engine, speakers, prints = Engine(policy=Policy(report_voiceprints=True)), [], []
-    clips = [clip for clip in options.clips(args) if clip.spoof and clip.speaker]
+    clips = [
+        clip for clip in options.clips(args) if clip.spoof and clip.speaker and clip.generator != args.without
+    ]
     for clip in clips:
         *_, end = engine.judge(Trial((clip,), Route.parse("pcmu")).audio())
         if voiceprint := end.get("voiceprint"):
