@@ -32,8 +32,8 @@ class Model:
         if provider not in ort.get_available_providers():
             raise InputError(f"this build of ONNX Runtime has no {self._provider} provider")
         options.intra_op_num_threads = 1
-        options.enable_cpu_mem_arena = False  # Each model's arena would keep its own peak for ever.
-        options.log_severity_level = 3
+        options.enable_cpu_mem_arena = False  # An arena, even a shared one, keeps its peak for ever.
+        options.log_severity_level = 4  # It would write errors, which it also raises, to a stalled journal.
         if self._provider != "cpu":
             self._profile = tempfile.TemporaryDirectory()
             options.enable_profiling, options.profile_file_prefix = True, f"{self._profile.name}/first-call"

@@ -6,6 +6,7 @@ import logging
 import os
 import sqlite3
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
@@ -16,6 +17,8 @@ from agent.errors import InputError
 
 FORMAT = 1
 WRITE_EVERY_S = 0.2
+RETRY_S = 2.0
+"""How often a disk that was full is tried again."""
 RESERVE_BYTES = 4_000_000
 """Free space inside the file, which is used while the disk is full. Its last quarter is for urgent texts."""
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
@@ -93,6 +96,7 @@ class DiskSpool:
         self._lock, self._transaction = threading.Lock(), threading.RLock()
         self._hurry, self._closing = threading.Event(), False
         self._database: sqlite3.Connection | None = None
+        self._retry_at = 0.0
         try:
             self._claim_folder()
             self._load()
@@ -103,7 +107,8 @@ class DiskSpool:
             if isinstance(error, OSError) and error.errno not in DISK_FULL:
                 self._release()
                 raise InputError(f"events.spool: cannot keep events in {folder}: {error}") from None
-        self._flush(even_if_empty=True)
+            log.error("cannot read %s (%s): any events in it wait for the next start", self._path, error)
+        self._flush(retry=True)
         self._thread = threading.Thread(target=self._keep_writing, name="spool", daemon=True)
         self._thread.start()
 
@@ -176,24 +181,19 @@ class DiskSpool:
         while not self._closing:
             self._hurry.wait(WRITE_EVERY_S)
             self._hurry.clear()
-            self._flush(even_if_empty=bool(self.error))
-        self._flush()
+            self._flush(retry=bool(self.error) and time.monotonic() > self._retry_at)
+        self._flush(retry=bool(self.error))
 
-    def _flush(self, *, even_if_empty: bool = False) -> None:
+    def _flush(self, *, retry: bool) -> None:
+        """With `retry`, the disk is tried even if it has been failing or there is nothing to write."""
         with self._transaction, self._lock:
             changes = dict(self._unwritten)
             new = changes.keys() - self._stored
             self._stored |= new
-        if not (changes or even_if_empty):
+        if not (changes or retry):
             return
-        try:
-            self._commit(changes.items())
-            written = changes
-        except (OSError, sqlite3.Error, InputError) as error:
-            self._fail(error)
-            written = self._commit_in_place(changes)
-        else:
-            self._replenish()
+        committed = (retry or not self.error) and self._commit_safely(changes)
+        written = changes if committed else self._commit_in_place(changes)
         with self._lock:
             for place, change in written.items():
                 if self._unwritten.get(place) is change:
@@ -208,7 +208,7 @@ class DiskSpool:
     def _fail(self, error: Exception) -> None:
         if not self.error:
             log.error("cannot write %s (%s): waiting events may not survive a restart", self._path, error)
-        self.error = str(error)
+        self.error, self._retry_at = str(error), time.monotonic() + RETRY_S
 
     def _connect(self) -> sqlite3.Connection:
         if not self._database:
@@ -230,6 +230,15 @@ class DiskSpool:
                     database.execute("DELETE FROM kept WHERE shelf = ? AND key = ?", place)
                 else:
                     database.execute("REPLACE INTO kept VALUES (?, ?, ?)", (*place, change.text))
+
+    def _commit_safely(self, changes: dict[Place, _Change]) -> bool:
+        try:
+            self._commit(changes.items())
+        except (OSError, sqlite3.Error, InputError) as error:
+            self._fail(error)
+            return False
+        self._replenish()
+        return True
 
     def _commit_in_place(self, changes: dict[Place, _Change]) -> dict[Place, _Change]:
         """Needs no new space on the disk, but a crash during the write could damage the file.

@@ -30,7 +30,7 @@ CALL_S = 10.0
 CALM_S = 20.0
 GAP_S = (20, 120)
 LASTS_S = (5, 35)
-"""Each kind of fault comes and goes by itself, so they overlap."""
+"""Each kind of fault comes and goes by itself, so they overlap. The first of a kind lasts longest."""
 NOTICE_S = 2.0
 """How soon after the end of a call that went unjudged health must have been red."""
 ABOUT_CALLS = {"unreachable", "not_running", "stuck", "refusals", "overload", "errors", "unjudged", "unheard"}
@@ -134,7 +134,7 @@ def faults(trial: Trial, minutes: float = 10, seed: int = 0) -> None:
             gap_s
         ):
             with breaker.kinds[kind]():
-                over.wait(chance.uniform(*LASTS_S))
+                over.wait(chance.uniform(*LASTS_S) if count else max(LASTS_S))
             count += 1
         return count
 

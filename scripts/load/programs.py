@@ -96,6 +96,10 @@ class Kamailio(Program):
         options = "-DD", "-E", "-n", "2", "-f", settings, "-Y", folder, "-P", folder / "kamailio.pid"
         super().__init__(folder / "kamailio.out", "kamailio", *options)
 
+    def _starts(self) -> object:
+        """It writes its pid before it listens."""
+        return f"0100007F:{self.address.port:04X} 00000000:0000" in Path("/proc/net/udp").read_text()
+
 
 class Usage(NamedTuple):
     """Of a process and its children. The anonymous part of PSS does not move with what else is running."""

@@ -21,3 +21,4 @@ def short_waits(monkeypatch):
     for name in ("CHECK_S", "FIRST_BACKOFF_S", "LONGEST_BACKOFF_S"):
         monkeypatch.setattr(f"agent.events.outbox.{name}", 0.04 if name == "LONGEST_BACKOFF_S" else 0.02)
     monkeypatch.setattr("agent.events.spool.WRITE_EVERY_S", 0.02)
+    monkeypatch.setattr("agent.events.spool.RETRY_S", 0.02)
