@@ -50,7 +50,9 @@ class Program:
     def start(self) -> None:
         before = self._starts()
         with (self.journal or self._output).open("a") as output:
-            self.process = subprocess.Popen(self._command, stdout=output, stderr=self.journal and output)
+            self.process = subprocess.Popen(
+                self._command, stdout=output, stderr=output if self.journal else None
+            )
         if not wait_for(lambda: self._starts() != before or not self.running) or not self.running:
             self.stop()
             raise InputError(f"{self._command[0]} did not start")
