@@ -180,10 +180,10 @@ class Outbox:
         return None
 
     def _takes_another(self, refused: Entry) -> bool:
-        """Tries a few of the other waiting events, those first that have been refused least."""
+        """Tries a few of the other waiting events, the least refused and most important first."""
         with self._changed:
             others = (entry for entry in self._waiting if entry is not refused)
-            probes = heapq.nsmallest(PROBES, others, key=lambda entry: entry.refusals)
+            probes = heapq.nsmallest(PROBES, others, key=lambda each: (each.refusals, -each.record.priority))
         return any(not self._offer(entry) for entry in probes)
 
     def _retry_parked(self) -> None:

@@ -1,5 +1,6 @@
 """The way out for the daemon's events: through structlog's processors, then to every destination."""
 
+import logging
 import re
 import socket
 import threading
@@ -15,6 +16,8 @@ from agent.events.destination import Destination
 from agent.events.outbox import Outbox
 from agent.events.record import Fields, fields_of
 from agent.events.spool import NullSpool, Spool
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,13 @@ class _Outboxes(list[Outbox]):
 
     def msg(self, /, **event: Any) -> None:
         for outbox in self:
-            if outbox.destination.wants(event):
-                outbox.put(outbox.destination.record_of(event))
+            try:
+                if outbox.destination.wants(event):
+                    outbox.put(outbox.destination.record_of(event))
+            except Exception:  # The other destinations must still get it.
+                log.exception(
+                    "a %s event could not be queued for %s", event["event"], outbox.destination.name
+                )
 
 
 class Publisher:

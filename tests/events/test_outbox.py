@@ -99,6 +99,15 @@ def test_events_that_are_refused_block_no_other_and_the_other_destinations_are_t
     assert [event["error"] for event in other.events if event["event"] == "delivery_failed"] == [str(refusal)]
 
 
+def test_an_alert_overtakes_any_number_of_events_that_are_refused():
+    choosy = Choosy(ConnectionRefusedError(), wants=lambda event: "bad" in event)
+    with closing(Publisher([choosy])) as publisher:
+        for event in [{"event": "defer", "bad": True}] * 5000 + [ALERT | {"bad": False}]:
+            publisher.publish(event)
+        choosy.error = None
+        assert wait_for(lambda: choosy.events)[0]["verdict"] == "spoof"
+
+
 def test_a_refused_alert_is_kept_until_it_is_taken_also_over_a_restart(tmp_path, monkeypatch):
     for taken in (False, True):
         with (

@@ -92,6 +92,14 @@ def test_an_observer_that_fails_loses_no_event():
     assert len(published(ALERT, observers=[lambda event: 1 / 0])) == 1
 
 
+def test_a_destination_that_fails_on_an_event_keeps_it_from_no_other():
+    with closing(
+        Publisher([Collector(wants=lambda event: event["absent"]), other := Collector()])
+    ) as publisher:
+        publisher.publish(ALERT)
+    assert len(other.events) == 1
+
+
 def test_a_leg_that_two_processes_end_has_one_id():
     end = {"event": "leg_end", "leg": "a"}
     assert published(end)[0]["id"] == published(ALERT, end)[1]["id"] != published(end | {"leg": "b"})[0]["id"]
