@@ -16,7 +16,7 @@ from scipy import special, stats
 from agent.decide.identity import PROTOTYPES
 from agent.decide.voiceprints import unit
 from agent.detect import bundle
-from agent.detect.window import STEP_ENDS
+from agent.detect.window import STEP_SECONDS
 from agent.errors import InputError
 from agent.media.audio import RATE, Audio, Channel, Samples
 from agent.media.frontend import levelled
@@ -53,9 +53,8 @@ def embedding(folder: Path, samples: Samples) -> Samples | None:
     models = loaded(folder)
     if models.speaker is None:
         raise InputError(f"{folder} has no speaker model")
-    front_end = models.front_end()
-    speech = np.concatenate([front_end.feed(Audio(samples, RATE, Channel("L16"))), front_end.flush()])
-    return models.speaker(levelled(speech)[None])[0][0] if len(speech) >= STEP_ENDS[0] else None
+    speech = models.front_end().whole(Audio(samples, RATE, Channel("L16")))
+    return models.embed(levelled(speech)) if len(speech) >= STEP_SECONDS[0] * models.rate else None
 
 
 def prototypes(folder: Path, clips: Sequence[Clip]) -> dict[str, Samples]:

@@ -1,4 +1,7 @@
-"""Scores clips as the papers do: with no speech gate, no band limit and no levelling."""
+"""Scores clips as the papers do: with no speech gate.
+
+Only the project's own models get their band limit and levelling, since they never heard audio without.
+"""
 
 import zlib
 from bisect import bisect_left
@@ -14,6 +17,7 @@ from agent.detect.bundle import Bundle
 from agent.detect.window import STEP_ENDS
 from agent.errors import InputError
 from agent.media.audio import RATE, Samples
+from agent.media.frontend import band_pass, levelled
 from agent.offline.channels import Route
 from agent.offline.cliplist import Clip
 from agent.offline.scorecache import CachedDetector, ScoreCache
@@ -60,7 +64,12 @@ class Judge:
             raise InputError(f"{self.bundle} has no detector {self.name}, only {', '.join(bundle.detectors)}")
         detector, checksum = bundle.detectors[self.name], bundle.checksums[self.name]
         score = CachedDetector(detector, checksum, _remembered(self.cache_file)).start()
-        return [score(samples[:end]) for end in ends[: bisect_left(ends, len(samples)) + 1]]
+        speech = soxr.resample(samples, RATE, bundle.rate)
+        if bundle.band:
+            speech = levelled(np.convolve(speech, band_pass(bundle.band, bundle.rate), "same"))
+        return [
+            score(speech[: end * bundle.rate // RATE]) for end in ends[: bisect_left(ends, len(samples)) + 1]
+        ]
 
     def whole(self, samples: Samples) -> float:
         return self.scores(samples, STEP_ENDS[-1:])[0]
