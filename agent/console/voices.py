@@ -1,5 +1,6 @@
 """Links between accused legs that seem to be in one voice."""
 
+import json
 import time
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from agent.console.settings import DAY_S, ConsoleSettings
 
 MOST_COMPARED = 20_000
 """The latest so many voiceprints are searched."""
+BATCH = 500
 
 
 class AccusedVoice(NamedTuple):
@@ -21,7 +23,6 @@ class AccusedVoice(NamedTuple):
 
 class Link(NamedTuple):
     leg_id: int
-    similarity: float
     line: str
     """The caller's number, in a form that does not depend on the trunk."""
 
@@ -62,19 +63,17 @@ def links(database: Database, settings: ConsoleSettings, leg_id: int) -> list[Li
         "SELECT leg, embedding FROM voiceprints WHERE at >= ? AND model = ? AND length(embedding) = ? "
         "ORDER BY at DESC LIMIT ?",
         [since, own["model"], len(own["embedding"]), MOST_COMPARED],
-    ).fetchall()
-    scores = similarities(own["embedding"], [embedding for _, embedding in others]).tolist()
-    alike = {
-        leg: score
-        for (leg, _), score in zip(others, scores, strict=True)
-        if score >= settings.link_similarity
-    }
+    )
+    alike = []
+    while batch := others.fetchmany(BATCH):
+        scores = similarities(own["embedding"], [row[1] for row in batch])
+        alike += [batch[index][0] for index in np.flatnonzero(scores >= settings.link_similarity)]
     callers = database.execute(
         "SELECT legs.id, caller_key FROM json_each(?) CROSS JOIN legs ON legs.id = value WHERE legs.id != ? "
         "ORDER BY started DESC",
-        [str(list(alike)), leg_id],
+        [json.dumps(alike), leg_id],
     )
-    return [Link(leg, alike[leg], numbers.line(caller_key)) for leg, caller_key in callers]
+    return [Link(leg, numbers.line(caller_key)) for leg, caller_key in callers]
 
 
 def one_per_number(found: list[Link], most: int) -> list[Link]:
