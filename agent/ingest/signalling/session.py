@@ -94,12 +94,12 @@ class Session:
         self._settle()
         if not (stream := self._streams.get(index)):
             return
+        stream.flush_s = now_s + PAUSE_S
         if not stream.receiver:
             stream.unclaimed += filter(rtp.is_rtp, packets)
             if len(packets := stream.unclaimed) <= STRAGGLERS:
                 return
         receiver = stream.receiver or self._begin_leg(stream)
-        stream.flush_s = now_s + PAUSE_S
         for data in packets:
             receiver.receive(data, now_s)
 
@@ -150,13 +150,15 @@ class Session:
 
     def _take(self, streams: Streams) -> None:
         for index, stream in self._streams.items():
-            stream.removed = not isinstance(streams.get(index), Agreed)
+            if not isinstance(streams.get(index), Agreed):
+                stream.removed = True
+                stream.end_leg()
         for index, outcome in streams.items():
             if isinstance(outcome, Agreed):
                 stream = self._streams.setdefault(index, _Stream(outcome))
-                if outcome.label not in (None, stream.agreed.label):
+                if stream.removed or outcome.label not in (None, stream.agreed.label):
                     stream.end_leg()
-                    stream.speakers = None
+                    stream.removed, stream.speakers = False, None
                 # Packets that were sent before the change may still come.
                 formats = {**stream.agreed.formats, **outcome.formats}
                 stream.agreed = Agreed(outcome.label or stream.agreed.label, outcome.codec, formats)

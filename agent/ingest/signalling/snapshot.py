@@ -148,7 +148,8 @@ def _call_id(scopes: list[Element]) -> str:
     headers = (each for scope in scopes for each in scope.iter("header"))
     found = [each for each in headers if each.get("label", "").lower() == "call-id"]
     found += [each for tag in ("callid", "sipsessionid") for scope in scopes for each in scope.iter(tag)]
-    return next(filter(None, ("".join("".join(each.itertext()).split()) for each in found)), "")
+    texts = ("".join(part.text or "" for part in (each, *each)) for each in found)
+    return "".join(next(filter(str.strip, texts), "").split())
 
 
 def _id(element: Element, kind: str) -> str:

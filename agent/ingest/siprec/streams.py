@@ -60,7 +60,8 @@ class Streams:
             index: negotiation.consider(media) for index, media in enumerate(offered) if media.is_audio
         }
         accepted = {index: each for index, each in outcomes.items() if isinstance(each, Accepted)}
-        if not accepted and (outcomes or not self._agreed):
+        # A persistent session may have no stream at all between calls.
+        if not accepted and (outcomes or (not self._agreed and any(media.port for media in offered))):
             if not self._agreed:
                 self._session.negotiate(_for_session(outcomes))
             raise NotAcceptable
@@ -178,6 +179,8 @@ class Streams:
 
 def _parse(body: bytes) -> list[sdp.Media]:
     streams = sdp.parse(body)
+    if not streams and not body.lstrip().startswith(b"v=0"):
+        raise InputError("the body is not SDP")
     if any(media.is_audio and not media.connection for media in streams):
         raise InputError("the SDP has no c= line")
     return streams

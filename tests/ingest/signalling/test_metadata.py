@@ -203,6 +203,11 @@ def test_a_later_call_has_new_legs_and_its_own_call_id(updates):
     assert legs(COMPLETE, *updates) == [[f"{ALICE}.", "two caller alice"], [f"{BOB}.", "two callee bob"]]
 
 
+def test_oracles_copy_of_the_call_id_header_comes_first():
+    header = '<e><header label="Call-ID">\n <value>copied</value></header></e></participant>'
+    assert legs(COMPLETE.replace("</participant>", header, 1))[0] == ["copied caller alice"]
+
+
 def test_a_later_call_with_no_call_id_goes_by_its_session_id():
     bare = METADATA.format(call_id="", callee="bob")
     assert legs(bare, bare.replace('"s"', '"t"'))[0] == ["own caller alice.", "t caller alice"]

@@ -95,3 +95,12 @@ def test_damage_gives_a_message_or_an_input_error(at, damage, removed):
     data = MULTIPART[:at] + damage + MULTIPART[at + removed :]
     with suppress(InputError):
         assert all(part.body in data for part in parse(data).parts())
+
+
+def test_a_list_is_split_only_at_commas_outside_quotes_and_brackets():
+    message = sipmessage.parse(b'ACK a SIP/2.0\r\nRoute: "a, b" <sip:c,d>;x, <sip:e>\r\nRoute: f\r\n\r\n')
+    assert message.values("route") == ['"a, b" <sip:c,d>;x', "<sip:e>", "f"]
+
+
+def test_a_peers_text_cannot_start_a_line_of_a_composed_message():
+    assert b"\r\nTo: a Evil: b\r\n" in sipmessage.compose("SIP/2.0 200 OK", ["To: a\rEvil: b"])

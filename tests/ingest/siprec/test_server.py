@@ -195,6 +195,7 @@ def test_its_own_requests_follow_the_route_set_but_only_to_allowed_addresses(rou
         ("text", "Content-Type: text/plain", 415),
         (OFFER.replace("4000", "x"), "Subject: bad port", 400),
         (OFFER + STREAM * sdp.MOST_STREAMS, "Subject: too many", 400),
+        ("text", "Subject: not SDP", 400),
         ("x", "Content-Type: multipart/mixed", 400),
         (OFFER.replace("m=audio", "m=video"), "Subject: no audio", 488),
     ],
@@ -240,10 +241,20 @@ def test_the_version_of_the_sdp_goes_up_only_when_it_changes(peer):
     assert [sdp.parse(answer)[0].direction for answer in answers[2:]] == ["inactive", "recvonly"]
 
 
-def test_a_stream_that_is_removed_gives_back_its_port(peer):
+def test_a_stream_that_is_removed_ends_its_leg_and_gives_back_its_port(peer):
     peer.call(OFFER + STREAM)
     peer.call(OFFER + STREAM.replace("4000", "0"))
-    assert [port.closed for port in peer.ports] == [False, True]
+    peer.wait(1)
+    assert [port.closed for port in peer.ports] == peer.ended == [False, True]
+    peer.call(OFFER + STREAM)
+    peer.wait(1)
+    assert peer.ended == [False, True, False]
+
+
+def test_a_session_may_begin_with_no_stream(peer):
+    assert [peer.call(offer).status for offer in (OFFER.removesuffix(STREAM), OFFER)] == [200, 200]
+    peer.wait(1)
+    assert peer.ended == [False]
 
 
 def test_an_update_may_change_the_codec(peer):

@@ -96,12 +96,16 @@ def test_a_key_that_does_not_match_stops_the_start(tmp_path):
         SiprecSource(SiprecSettings(tls=TlsSettings(tls.certificate, tls.certificate)))
 
 
-def test_listening_on_every_address_tells_each_peer_the_one_that_it_reached():
-    with serving("siprec", "0.0.0.0", allow=("127.0.0.1",)) as agent:
+@pytest.mark.parametrize("host", ["0.0.0.0", "[::]"])
+def test_listening_on_every_address_tells_each_peer_the_one_that_it_reached(host):
+    if ":" in host and not socket.has_dualstack_ipv6():
+        pytest.skip("needs IPv6")
+    with serving("siprec", host, allow=("127.0.0.1",)) as agent:
         agent.address = Address("127.0.0.1", agent.address.port)
         with Client(agent.address) as client:
             assert f"@{agent.address};" in client.invite().header("contact")
             assert str(client.answer[0].address) == "127.0.0.1"
+        assert hears_a_call(agent)
 
 
 def test_ports_that_others_hold_are_passed_over_and_those_of_ended_calls_come_back():
