@@ -53,10 +53,12 @@ class _Attachment(ctypes.Structure):  # pjmedia_transport_attach_param
         ("addr_len", c_uint),
         ("user_data", c_void_p),
         ("rtp_cb", _Receiver),
+        ("rtcp_cb", _Receiver),
         ("later_fields", c_void_p * 8),
     )
 
 
+_IGNORE = _Receiver(lambda *_: None)  # PJSIP calls its RTCP callback without checking that there is one.
 _Attach = ctypes.CFUNCTYPE(c_int, c_void_p, POINTER(_Attachment))
 
 
@@ -77,7 +79,9 @@ class Media:
     def divert(self, stream: int, rtp: str, rtcp: str) -> None:
         """Take a stream's incoming RTP from its decoder. PJSIP goes on sending to the two addresses."""
         transport = library().pjmedia_stream_get_transport(c_void_p(stream))
-        attachment = _Attachment(stream=stream, media_type=AUDIO, user_data=stream, rtp_cb=self._receiver)
+        attachment = _Attachment(
+            stream=stream, media_type=AUDIO, user_data=stream, rtp_cb=self._receiver, rtcp_cb=_IGNORE
+        )
         for field, address in ((attachment.rem_addr, _sockaddr(rtp)), (attachment.rem_rtcp, _sockaddr(rtcp))):
             ctypes.memmove(field, address, len(address))
             attachment.addr_len = len(address)

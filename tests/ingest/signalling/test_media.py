@@ -127,6 +127,17 @@ def test_doubled_and_reordered_packets_are_heard_once_and_in_order(agent):
     assert np.array_equal(leg.pcm, BOTH)
 
 
+def test_rtcp_and_keep_alives_are_not_heard(agent):
+    report = bytes([0x80, 200, 0, 6, 0, 0, 0, 1]) + bytes(20)
+    with Client(agent.address) as client:
+        client.invite()
+        client.media[0].sendto(report, (client.host, client.answer[0].port + 1))
+        client.send([report, b"\0", bytes(20), *packets(FIRST)])
+        client.request("BYE")
+    (leg,) = agent.ended(client.call_id)
+    assert (len(leg.pcm), leg.abandoned, leg.ends) == (len(FIRST), [], [{"packets": 100, "lost": 0}])
+
+
 def test_a_bye_does_not_overtake_the_last_packets(agent):
     with Client(agent.address) as client:
         client.invite()

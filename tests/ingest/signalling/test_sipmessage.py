@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.errors import InputError
-from agent.ingest.signalling.sipmessage import LONGEST_BYTES, Framer, Party, parse
+from agent.ingest.signalling.sipmessage import LONGEST_BYTES, Framer, Party, compose, parse
 
 START = b"INVITE sip:b SIP/2.0\r\n"
 MULTIPART = (
@@ -98,9 +98,9 @@ def test_damage_gives_a_message_or_an_input_error(at, damage, removed):
 
 
 def test_a_list_is_split_only_at_commas_outside_quotes_and_brackets():
-    message = sipmessage.parse(b'ACK a SIP/2.0\r\nRoute: "a, b" <sip:c,d>;x, <sip:e>\r\nRoute: f\r\n\r\n')
+    message = parse(b'ACK a SIP/2.0\r\nRoute: "a, b" <sip:c,d>;x, <sip:e>\r\nRoute: f\r\n\r\n')
     assert message.values("route") == ['"a, b" <sip:c,d>;x', "<sip:e>", "f"]
 
 
 def test_a_peers_text_cannot_start_a_line_of_a_composed_message():
-    assert b"\r\nTo: a Evil: b\r\n" in sipmessage.compose("SIP/2.0 200 OK", ["To: a\rEvil: b"])
+    assert b"\r\nTo: a Evil: b\r\n" in compose("SIP/2.0 200 OK", ["To: a\rEvil: b"])
