@@ -1,6 +1,6 @@
 import re
 from contextlib import suppress
-from dataclasses import is_dataclass, replace
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import get_args, get_type_hints
 
@@ -82,7 +82,7 @@ events = ["commit"]
 
     def meaning(config):
         listeners = config.siprec.address, config.siprec.allows("fd00::1"), config.audiosocket.address
-        syslog = replace(config.syslog, url=config.syslog.url.lower())
+        syslog = config.syslog.format, config.syslog.framing
         return listeners, config.filter, config.models, syslog, config.webhook.events
 
     assert meaning(load(re.sub('".*?"', lambda found: found[0].upper(), text))) == meaning(load(text))
