@@ -7,16 +7,18 @@ in a window-limited likelihood ratio test. Its false alarms per hour are the sam
 import math
 from collections import deque
 
+import numpy as np
+
 from agent.decide.evidence import Evidence
 from agent.decide.monitoring import Monitoring
 
-SUSPICIOUS = 0.5
+SUSPICIOUS = 1.25
 """The CUSUM's reference value, in log-odds."""
 MOST_SEGMENTS = 16
 FEWEST_S = 3.0
 """An accusation needs this much suspicious speech, so that no single segment can make one."""
-FAMILIAR_S = 6.0
-"""A voice that was heard for this long before a run counts as wholly familiar."""
+FAMILIAR_S = (2.0, 6.0)
+"""A voice grows familiar between these amounts of speech before a run. One segment may straddle two voices."""
 
 
 class ChangeDetector:
@@ -49,7 +51,7 @@ class ChangeDetector:
             suspicious_s += each.seconds * (each.log_odds > SUSPICIOUS)
             brevity = fitted.brevity / tail.seconds
             self.doubted |= tail.log_odds - brevity >= fitted.doubt
-            familiar = min((self._heard_s - tail.seconds) / FAMILIAR_S, 1)
+            familiar = float(np.interp(self._heard_s - tail.seconds, FAMILIAR_S, (0, 1)))
             peak = tail.log_odds - max(fitted.margin + brevity + fitted.familiarity * familiar, 0)
             if suspicious_s >= FEWEST_S and peak > self.peak:
                 self.peak, self.evidence = peak, tail

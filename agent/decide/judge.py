@@ -19,7 +19,7 @@ from agent.detect.bundle import Bundle
 from agent.detect.window import LAST_STEP, Window
 from agent.media.levels import LIKE_ECHO_DB, LevelSorter, Speech, Talker
 
-THOROUGH_S = 12.0
+THOROUGH_S = 8.0
 """An undecided leg gets every model for this much speech, so that it may yet be cleared or accused."""
 LIKE_ECHO_S = 20.0
 """A lone voice as faint as an echo is accused after this much speech, or when the leg ends."""

@@ -13,7 +13,7 @@ from agent.decide.timeline import Timeline
 from agent.decide.voices import Voice, Voices
 from agent.detect.bundle import Bundle
 
-LOOK_BACK = 2
+LOOK_BACK = 3
 """When a segment is suspicious, so many before it are embedded too, to learn whether its voice is new."""
 FORGET_RUN_S = 40.0
 """A voice's suspicious run ends once other voices have spoken for this long."""
@@ -117,6 +117,8 @@ class Monitor:
             voice.resemblance = self._speakers.resemblance(voice.embedding)
             if voice.resemblance.sounds_like and voice.evidence.scored_s < NAMING_S:
                 self._cascade.score(segment)  # To be compared with the person's baseline.
+        if voice.change.running:  # An accusation must not hang on estimates.
+            self._cascade.score(segment)
         voice.evidence += segment.evidence
         voice.change.add(segment.evidence)
         voice.heard_at_s, self._latest = self.analysed_s, voice

@@ -14,13 +14,13 @@ class Monitoring:
     screen_slope: float = 1.0
     screen_offset: float = 0.0
     """These two turn the first stage's score into an estimate of what all the detectors would say."""
-    screen_threshold: float = -1.0
+    screen_threshold: float = 0.0
     """The other detectors run on a segment whose estimate is at least this."""
-    margin: float = 0.5
+    margin: float = 0.0
     """To be accused, a run of one voice's speech must on average pass the spoof threshold by this much,"""
-    brevity: float = 3.0
+    brevity: float = 4.0
     """and by this much divided by its length in seconds,"""
-    familiarity: float = 1.5
+    familiarity: float = 3.0
     """and by this much more if the voice had been heard for a while before the run."""
     doubt: float = 1.5
     """A run that reaches this, less its allowance for brevity, keeps the leg from ending `bonafide`."""

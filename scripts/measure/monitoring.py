@@ -18,6 +18,7 @@ from typing import Any, cast
 import numpy as np
 
 from agent.cli import clips as options
+from agent.decide.change import SUSPICIOUS
 from agent.decide.identity import Speakers
 from agent.decide.monitor import Monitor
 from agent.decide.monitoring import Monitoring
@@ -38,11 +39,12 @@ from agent.offline.parallel import on_every_core
 from agent.offline.trials import Rig, Trial
 
 ROUTES = [Route.parse(name) for name in ("pcmu", "amr-nb+pcma", "pcma", "amr-wb+pcmu")]
-KEPT = 0.99
-"""The share of the segments that would pass the spoof threshold which the first stage must pass on."""
-MARGINS = np.arange(-1.5, 4, 0.25).tolist()
-BREVITIES = (0.0, 2.0, 4.0)
-FAMILIARITIES = (0.5, 1.0, 2.0)
+KEPT = 0.93
+"""The share of the segments that would pass the spoof threshold which the first stage must pass on.
+Once a voice is suspected, all of its segments are passed on."""
+MARGINS = np.arange(-1.5, 4, 0.125).tolist()
+BREVITIES = (3.0, 4.5, 6.0)
+FAMILIARITIES = (2.0, 3.5)
 SAFETY = 0.25
 """Added to the lowest margin that meets the budget, since other callers will differ from these."""
 DOUBTED = 0.05
@@ -82,9 +84,8 @@ def fit_screen(rig: Rig, tables: Tables, clips: Sequence[Clip]) -> Monitoring:
     ).T
     slope, offset = np.polyfit(first, full, 1).round(3).tolist()
     estimates = slope * first + offset
-    threshold = min(
-        round(float(np.quantile(estimates[full >= log_odds(tables.spoof_threshold)], 1 - KEPT)), 2), 0
-    )
+    needed = estimates[full >= log_odds(tables.spoof_threshold)]
+    threshold = min(round(float(np.quantile(needed, 1 - KEPT)), 2), SUSPICIOUS)
     print(f"The first stage passes on {np.mean(estimates[spoof == 0] >= threshold):.1%} of genuine segments.")
     return replace(tables.monitoring, screen_slope=slope, screen_offset=offset, screen_threshold=threshold)
 
@@ -156,7 +157,7 @@ def fit_change(tables: Tables, genuine: list[Trace], fake: list[Trace], budget: 
         print(f"  margin {fitted.margin:5.2f}, brevity {brevity}, familiarity {familiarity}: ", end="")
         print(f"{candidates[-1][0]} of {len(fake)} fakes caught")
     fitted, doubted = max(candidates)[-1], genuine
-    for doubt in np.arange(0.5, threshold, 0.25).tolist():
+    for doubt in np.arange(0, threshold, 0.25).tolist():
         fitted = replace(fitted, doubt=doubt)
         doubted = [heard for heard in doubted if replay(tables, fitted, heard).doubted]
         if len(doubted) <= DOUBTED * len(genuine):
@@ -202,7 +203,7 @@ def main() -> None:
     add(
         "--per-hour",
         type=float,
-        default=0.3,
+        default=0.6,
         metavar="N",
         help="false alarms for each hour of these calls' speech",
     )

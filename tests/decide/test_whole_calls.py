@@ -39,7 +39,7 @@ def test_without_a_speaker_model_a_clone_is_still_caught():
 def test_a_familiar_voice_needs_more_evidence_than_a_new_one():
     assert story(call(voice(-5, 20), voice(3.6, 20, who=1))) == CAUGHT_LATE
     assert story(call(voice(-5, 20), voice(3.6, 20))) == DOUBTED
-    assert story(call(voice(-5, 20), voice(7, 10))) == CAUGHT_LATE
+    assert story(call(voice(-5, 20), voice(8, 10))) == CAUGHT_LATE
 
 
 def test_a_voice_that_stays_below_the_threshold_is_never_accused_however_long_it_speaks():
