@@ -18,7 +18,7 @@ MOST_SEGMENTS = 16
 FEWEST_S = 3.0
 """An accusation needs this much suspicious speech, so that no single segment can make one."""
 FAMILIAR_S = (2.0, 6.0)
-"""A voice grows familiar between these amounts of speech before a run. One segment may straddle two voices."""
+"""A voice grows familiar between these amounts of speech before a run. A segment may hold two voices."""
 
 
 class ChangeDetector:

@@ -22,7 +22,7 @@ class Monitoring:
     """and by this much divided by its length in seconds,"""
     familiarity: float = 3.0
     """and by this much more if the voice had been heard for a while before the run."""
-    doubt: float = 1.5
+    doubt: float = 1.0
     """A run that reaches this, less its allowance for brevity, keeps the leg from ending `bonafide`."""
     same_voice: float = 0.27
     """The similarity at which a segment is taken for a voice that the leg already has."""

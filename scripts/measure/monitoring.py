@@ -47,7 +47,7 @@ BREVITIES = (3.0, 4.5, 6.0)
 FAMILIARITIES = (2.0, 3.5)
 SAFETY = 0.25
 """Added to the lowest margin that meets the budget, since other callers will differ from these."""
-DOUBTED = 0.05
+DOUBTED = 0.1
 """The share of genuine calls that may end `deferred` for doubt."""
 NOBODY = Speakers(Gallery({}, None), Gallery({}, None))
 
