@@ -2,42 +2,16 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from agent.decide import prompts, tables, voiceprints
 from agent.decide.identity import Speakers
-from agent.decide.policy import Policy
 from agent.decide.voiceprints import Gallery
 from agent.detect import bundle
-from agent.detect.runtime import PROVIDERS
 from agent.detect.window import LAST_STEP
 from agent.leg import Event, Leg, LegInfo
 from agent.media.audio import Audio, Channel
-
-
-@dataclass(frozen=True)
-class ModelSettings:
-    """The `[models]` table."""
-
-    bundle: Path = bundle.DEFAULT
-    tables: Path = tables.DEFAULT
-    prototypes: Path = voiceprints.REFERENCE
-    enrollments: Path = field(default_factory=voiceprints.default_store)
-    """Nobody is enrolled while this file does not exist."""
-    provider: str = "cpu"
-    prompts: Path | None = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "provider", self.provider.strip().lower())
-        if self.provider not in PROVIDERS:
-            raise ValueError(f"provider must be one of {', '.join(PROVIDERS)}, not {self.provider!r}")
-
-    @property
-    def prompt_store(self) -> Path:
-        """Beside the enrollments, unless it is set. No prompt is registered while it does not exist."""
-        return self.prompts or self.enrollments.with_name("prompts.json")
+from agent.settings import ModelSettings, Policy
 
 
 def load_speakers(

@@ -8,13 +8,13 @@ from typing import Any
 
 from agent.decide.identity import Speakers
 from agent.decide.judge import Judge
-from agent.decide.policy import Policy
 from agent.decide.prompts import Prompts
 from agent.decide.speech import SpeechFinder
 from agent.decide.tables import Tables
 from agent.detect.bundle import Bundle
 from agent.media.audio import Audio
 from agent.media.ticks import TICK_S, Ticks
+from agent.settings import Policy
 
 Event = dict[str, Any]
 

@@ -17,6 +17,11 @@ def shipped(folder: str) -> Path:
     return PACKAGE / folder if (PACKAGE / folder).is_dir() else PACKAGE.parent / folder
 
 
+def state(name: str) -> Path:
+    """Where a file is kept that the configuration gives no place."""
+    return Path.home() / ".local/state/ringtrue" / name
+
+
 @contextmanager
 def reading(path: Path, kind: str, version: int) -> Iterator[dict[str, Any]]:
     """Yield a file's fields, in this format or an earlier one.

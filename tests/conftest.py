@@ -1,6 +1,10 @@
+import os
 from pathlib import Path
 
 import pytest
+
+# On a gateway, no test may read the service's settings or change its stores.
+os.environ["RINGTRUE_CONFIG_DIR"] = "/nonexistent"
 
 
 @pytest.fixture(scope="session")

@@ -3,12 +3,12 @@
 import numpy as np
 
 from agent.decide.identity import Speakers
-from agent.decide.policy import Policy
 from agent.decide.tables import Scope, Table, Tables
 from agent.decide.voiceprints import Gallery, Voiceprint, unit
 from agent.detect.window import STEP_ENDS
 from agent.leg import Leg, LegInfo
 from agent.media.audio import Audio, Channel
+from agent.settings import Policy
 
 RATE = 8000
 PEOPLE = 10

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 from agent.decide import voiceprints
-from agent.engine import Engine, ModelSettings
+from agent.engine import Engine
 from agent.ingest.recordings import read_recording
 from agent.leg import LegInfo
 from agent.media.audio import Audio, Channel
+from agent.settings import ModelSettings
 from tests.rig import CLIPS
 
 TIME = np.arange(20 * 8000) / 8000

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from agent.daemon.config import load_config
 from agent.daemon.rights import needed
+from agent.settings import load_config
 from tests.rig import program
 from tests.rig.daemon import RINGTRUE
 

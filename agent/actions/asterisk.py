@@ -7,8 +7,8 @@ from typing import Any
 from agent.actions.control import CALLEE_VERDICT, CHANNEL_ID, VERDICT, WARN, Channel, Control
 from agent.actions.conversation import Block, Conversation
 from agent.actions.pbx import Pbx
-from agent.actions.settings import AsteriskSettings
 from agent.events.destination import Refused
+from agent.settings import AsteriskSettings
 
 NAME, NUMBER, NUMBER_PRESENTATION = "CONNECTEDLINE(name)", "CONNECTEDLINE(num)", "CONNECTEDLINE(num-pres)"
 NAME_PRESENTATION = "CONNECTEDLINE(name-pres)"

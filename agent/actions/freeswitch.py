@@ -8,8 +8,8 @@ from typing import Any
 from agent.actions.control import CHANNEL_ID, Channel, Control
 from agent.actions.conversation import Conversation
 from agent.actions.pbx import Pbx
-from agent.actions.settings import FreeSwitchSettings
 from agent.events.destination import Refused
+from agent.settings import FreeSwitchSettings
 
 TONE = "tone_stream://%(200,0,700,900)"
 NUMBER = re.compile(r"[\w+*#.-]{1,40}", re.ASCII)

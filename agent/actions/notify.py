@@ -4,15 +4,14 @@ import json
 import logging
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from agent.errors import InputError
 from agent.events.destination import Destination, Record, Refused
 from agent.events.record import moment_of
 from agent.events.severity import is_alert
+from agent.settings import NotifySettings
 
-MOST_URLS = 10
 TIMEOUT_S = 30.0
 IMPERSONATIONS = {
     "synthetic": "The voice sounds like {}, and is probably synthetic.",
@@ -20,17 +19,6 @@ IMPERSONATIONS = {
     "wrong_voice": "The call is from a number of {}, but the voice is not theirs.",
 }
 DETAILS = {"caller": "From", "callee": "To", "direction": "Speaker", "call_id": "Call ID"}
-
-
-@dataclass(frozen=True)
-class NotifySettings:
-    """The [notify] table."""
-
-    urls: tuple[str, ...] = field(repr=False)
-
-    def __post_init__(self) -> None:
-        if not 1 <= len(self.urls) <= MOST_URLS:
-            raise ValueError(f"urls must hold from 1 to {MOST_URLS} Apprise URLs")
 
 
 def notifiers(settings: NotifySettings) -> Iterator["Notifier"]:

@@ -10,11 +10,12 @@ from typing import Any
 
 from agent.actions.control import CALLEE_VERDICT, VERDICT, Channel, Control
 from agent.actions.conversation import Conversation
-from agent.actions.settings import PbxSettings, plain
 from agent.actions.warning import Warnings
 from agent.addresses import Address
 from agent.events.destination import TIMEOUT_S, Destination, Record
 from agent.events.severity import is_alert
+from agent.settings import PbxSettings
+from agent.settings.pbx import plain
 
 FOLLOW_EVERY_S = 0.25
 PING_EVERY_S = 15.0

@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 
 from agent.actions.control import Channel, Control
-from agent.actions.settings import PbxSettings, plain
 from agent.events.destination import Refused
+from agent.settings import PbxSettings
+from agent.settings.pbx import plain
 
 MOST_CALLS = 1000
 TAPS = ("audiosocket", "websocket")

@@ -2,60 +2,14 @@
 
 import asyncio
 import hmac
-import re
 import time
-from contextlib import suppress
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Literal, get_args
-from urllib.parse import urlsplit
+from typing import get_args
 
 from agent.events.destination import TIMEOUT_S, Destination, Record, Refused
 from agent.events.record import Fields
 from agent.events.tls import client_context
-
-EventName = Literal[
-    "all",
-    "commit",
-    "defer",
-    "impersonation",
-    "iss_flag",
-    "leg_end",
-    "drift",
-    "ready",
-    "reloaded",
-    "health",
-    "heartbeat",
-]
-
-
-@dataclass(frozen=True)
-class WebhookSettings:
-    """The [webhook] table."""
-
-    url: str = field(repr=False)
-    secret: str = field(repr=False)
-    events: tuple[EventName, ...] = ("commit", "impersonation")
-    """`all` stands for the other names."""
-    ca: Path | None = None
-
-    def __post_init__(self) -> None:
-        if not _usable(self.url):
-            raise ValueError("url must be https://HOST/PATH or http://HOST/PATH, with no spaces or password")
-        if self.ca and urlsplit(self.url).scheme != "https":
-            raise ValueError("url must begin with https:// for ca to be used")
-        if not self.events:
-            raise ValueError("events must name at least one event")
-        if len(self.secret) < 16:
-            raise ValueError("secret must have at least 16 characters: make one with `openssl rand -hex 32`")
-
-
-def _usable(url: str) -> bool:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        plain = re.fullmatch(r"[!-~]+", url) and "@" not in parts.netloc and parts.port != 0
-        return bool(plain and parts.scheme in ("http", "https") and (parts.hostname or "").encode("idna"))
-    return False
+from agent.settings import WebhookSettings
+from agent.settings.outputs import EventName
 
 
 def signature(secret: str, timestamp: str, body: bytes) -> str:

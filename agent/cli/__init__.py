@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from agent.errors import InputError, explained
+from agent.settings import chosen_file
 
 COMMANDS = {
     "run": "listen to live calls",
@@ -42,6 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     args = parse(list(sys.argv[1:] if argv is None else argv))
     try:
+        if "config_name" in args and not getattr(args, "demo", False):
+            args.config = chosen_file(getattr(args, "config", None), args.config_name)
         return int(args.main(args))
     except BrokenPipeError:  # As under `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,23 +1,19 @@
 """`ringtrue check`"""
 
 import argparse
-from pathlib import Path
 
+from agent.cli.config import add_config
 from agent.daemon.preflight import require_runtime
-
-INSTALLED = Path("/etc/ringtrue/ringtrue.toml")
+from agent.settings import load_daemon_config
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--config", type=Path, default=INSTALLED, metavar="FILE", help=f"default: {INSTALLED}"
-    )
+    add_config(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     require_runtime()
-    from agent.daemon.checkup import checkup  # These import ONNX Runtime.
-    from agent.daemon.config import load_daemon_config
+    from agent.daemon.checkup import checkup  # It imports ONNX Runtime.
 
     config = load_daemon_config(args.config)
     print(f"{'ok':8} {'config':12} {args.config}")

@@ -4,11 +4,12 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from agent.daemon.config import Config, load_config
+from agent.cli.config import add_config
 from agent.offline.channels import Route
 from agent.offline.cliplist import Clip, read_clips
 from agent.offline.scorecache import ScoreCache
 from agent.offline.trials import Rig
+from agent.settings import load_config
 
 AS_RECORDED = "recorded"
 
@@ -36,12 +37,12 @@ def configure(parser: argparse.ArgumentParser, also: str, default_channels: str)
         f"may be repeated (default: {default_channels})",
     )
     add("--cache", type=Path, metavar="FILE", help="keep scores here, so that a stopped run can go on")
-    add("--config", type=Path, metavar="FILE", help="take [models] and [decision] from this configuration")
-    add("--bundle", type=Path, metavar="FOLDER", help="other models than those")
+    add_config(parser)
+    add("--bundle", type=Path, metavar="FOLDER", help="other models than the configuration's")
 
 
 def rig(args: argparse.Namespace) -> Rig:
-    config = load_config(args.config) if args.config else Config()
+    config = load_config(args.config)
     if args.cache:
         ScoreCache(args.cache).close()  # A file of another kind is refused before any work.
     return Rig(

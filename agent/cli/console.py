@@ -15,12 +15,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agent.cli.config import add_config
 from agent.console import retention
 from agent.console.database import Database
 from agent.console.intake import Fate, Intake
-from agent.console.settings import ConsoleSettings, load_settings
 from agent.errors import InputError
 from agent.offline.sheets import printable
+from agent.settings import ConsoleSettings, load_console_config
+from agent.settings.files import CONSOLE_FILE
 
 if TYPE_CHECKING:
     from agent.console.accounts import Accounts
@@ -32,8 +34,7 @@ Action = Callable[[argparse.Namespace, ConsoleSettings, Database], None]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    config = "the console's settings (default: the installed service's, if there is one)"
-    parser.add_argument("--config", type=Path, metavar="FILE", help=config)
+    add_config(parser, CONSOLE_FILE)
     parser.add_argument("--listen", metavar="ADDRESS", help="serve here instead, such as 127.0.0.1:8470")
     parser.add_argument("--demo", action="store_true", help="serve example calls from a throw-away database")
     parser.set_defaults(action=_serve)
@@ -41,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     def add(name: str, action: Action, summary: str) -> argparse.ArgumentParser:
         command = actions.add_parser(name, help=summary, description=summary)
-        command.add_argument("--config", type=Path, metavar="FILE", default=argparse.SUPPRESS, help=config)
+        add_config(command, CONSOLE_FILE)
         command.set_defaults(action=action)
         return command
 
@@ -64,9 +65,9 @@ def main(args: argparse.Namespace) -> int:
             "the console is an extra: `pip install 'ringtrue[console]'`, or `scripts/install --console`"
         )
     logging.basicConfig(format="ringtrue: %(message)s")
-    if args.demo and (args.config or args.action is not _serve):
+    if args.demo and ("config" in args or args.action is not _serve):
         raise InputError("--demo has a database and settings of its own, and takes only --listen")
-    settings = ConsoleSettings() if args.demo else load_settings(args.config)
+    settings = ConsoleSettings() if args.demo else load_console_config(args.config)
     try:
         settings = replace(settings, listen=args.listen or settings.listen)
     except ValueError as error:

@@ -14,19 +14,21 @@ import soundfile
 
 import agent.demo
 from agent.addresses import Address
-from agent.daemon.config import Config
 from agent.daemon.service import serve
 from agent.demo.phone import TIMEOUT_S, call_by_audiosocket, call_by_sip
 from agent.demo.ports import HOST, free_port
 from agent.engine import Engine
 from agent.errors import InputError
-from agent.events.stdout import StdoutSettings
-from agent.events.syslog import SyslogSettings
-from agent.ingest.audiosocket import AudioSocketSettings
 from agent.ingest.sip import source as sip
-from agent.ingest.sip.settings import SipSettings
-from agent.ingest.siprec.settings import SiprecSettings
 from agent.leg import Event
+from agent.settings import (
+    AudioSocketSettings,
+    Config,
+    SiprecSettings,
+    SipSettings,
+    StdoutSettings,
+    SyslogSettings,
+)
 
 SOURCES: dict[str, Any] = {"sip": SipSettings, "siprec": SiprecSettings, "audiosocket": AudioSocketSettings}
 CLIPS = {"genuine": "a person speaking French", "synthetic": "text-to-speech"}

@@ -4,14 +4,15 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+from agent import numbers
 from agent.cli import stores as options
-from agent.decide import numbers, voiceprints
+from agent.decide import voiceprints
 from agent.decide.voiceprints import Gallery
 from agent.detect.bundle import Bundle
-from agent.engine import ModelSettings
 from agent.errors import InputError
 from agent.ingest.recordings.folders import recordings_in
 from agent.offline import enrollment, stores
+from agent.settings import ModelSettings
 
 STALE = "(from another speaker model, and not used: re-enroll with `add --replace`)"
 NO_BASELINE = "(no baseline for these detectors: re-enroll with `add --replace`)"

@@ -5,19 +5,21 @@ import faulthandler
 import platform
 import signal
 import threading
-from pathlib import Path
 from queue import SimpleQueue
 
 from agent import diagnostics
+from agent.cli.config import add_config
 from agent.daemon import preflight
 from agent.detect.heap import share_heap
+from agent.settings import load_daemon_config
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", type=Path, required=True, metavar="FILE", help="the TOML configuration")
+    add_config(parser)
 
 
 def main(args: argparse.Namespace) -> int:
+    config = load_daemon_config(args.config)
     share_heap()
     faulthandler.enable(2)  # The watchdog's SIGABRT then shows where each thread was.
     stop = threading.Event()
@@ -25,11 +27,9 @@ def main(args: argparse.Namespace) -> int:
     signal.signal(signal.SIGHUP, lambda number, _: reloads.put(number))
     if platform.machine() == "aarch64" and preflight.offline_cores():
         preflight.require_runtime()
-    from agent.daemon.config import load_daemon_config  # These import ONNX Runtime.
-    from agent.daemon.service import serve
+    from agent.daemon.service import serve  # These import ONNX Runtime.
     from agent.engine import Engine
 
-    config = load_daemon_config(args.config)
     engine = Engine(config.models, config.decision)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
+from agent.cli.config import add_config
 from agent.detect.heap import release_memory, share_heap
 from agent.engine import Engine
 from agent.events.record import render
@@ -17,6 +18,7 @@ from agent.leg import Event
 from agent.offline.scan import Result, scan
 from agent.offline.scanreport import ScanReport
 from agent.offline.sheets import aligned, printable
+from agent.settings import load_config
 
 PROGRESS_AFTER_S = 2
 LEGS_PER_RELEASE = 20
@@ -55,13 +57,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--audio-channel", type=int, metavar="N", help="judge only this channel: 1 for left, 2 for right"
     )
-    parser.add_argument("--config", type=Path, metavar="FILE", help="use this file's [models] and [decision]")
+    add_config(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     report = ScanReport(args.html, args.csv, args.config) if args.html or args.csv else None
     share_heap()
-    engine = _configured(args.config) if args.config else Engine()
+    config = load_config(args.config)
+    engine = Engine(config.models, config.decision)
     found, failed = survey(args.paths), False
     rows: list[Row] = []
     size = sum(target.size for target in found.targets)
@@ -92,13 +95,6 @@ def main(args: argparse.Namespace) -> int:
     for remark in report.write(engine) if report else ():
         _complain(remark)
     return int(failed)
-
-
-def _configured(path: Path) -> Engine:
-    from agent.daemon.config import load_config  # It imports every part of the daemon, which slows the start.
-
-    config = load_config(path)
-    return Engine(config.models, config.decision)
 
 
 def _row(result: Result) -> Row:

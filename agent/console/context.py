@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from flask import current_app
 
 from agent.console.database import Database
-from agent.console.settings import ConsoleSettings
+from agent.settings import ConsoleSettings
 
 
 @dataclass(frozen=True)

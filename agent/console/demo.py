@@ -17,14 +17,14 @@ import agent.demo
 from agent.console import legs, search
 from agent.console.database import Database
 from agent.console.intake import Arrival, Intake
-from agent.console.settings import DAY_S, ConsoleSettings
 from agent.decide import voiceprints
-from agent.decide.policy import Policy
-from agent.engine import Engine, ModelSettings
+from agent.engine import Engine
 from agent.events.record import stamp
 from agent.ingest.recordings.survey import survey
 from agent.offline import enrollment
 from agent.offline.scan import scan
+from agent.settings import ConsoleSettings, ModelSettings, Policy
+from agent.settings.console import DAY_S
 
 USER = "demo"
 PERSON = "Finance director"

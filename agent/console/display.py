@@ -9,9 +9,9 @@ from markupsafe import Markup
 
 from agent.console import legs
 from agent.console.context import current
-from agent.console.settings import ConsoleSettings
 from agent.offline import document, plots, wording
 from agent.offline.summary import LegSummary
+from agent.settings import ConsoleSettings
 
 
 def install(environment: Environment, settings: ConsoleSettings) -> None:

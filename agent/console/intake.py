@@ -17,11 +17,12 @@ import numpy as np
 
 from agent.console import legs, numbers, voices
 from agent.console.database import Database
-from agent.console.settings import DAY_S, ConsoleSettings
 from agent.offline.audit import loss_band
 from agent.offline.auditlog import UNKNOWN, Log, Parser, check_schema, loss_of
 from agent.offline.sheets import printable
 from agent.offline.summary import LEG_EVENTS, LegSummary, LoggedEvent, Moment, Printable, Probability
+from agent.settings import ConsoleSettings
+from agent.settings.console import DAY_S
 
 MOST_EVENT_BYTES = 256 * 1024
 MOST_EVENTS_PER_LEG = 500

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from agent.console import legs, numbers, search, voices
 from agent.console.database import Database
-from agent.console.settings import DAY_S, ConsoleSettings
 from agent.errors import InputError
+from agent.settings import ConsoleSettings
+from agent.settings.console import DAY_S
 
 BATCH = 500
 """Legs are deleted so many at a time, so that events and marks get their turn in between."""

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from agent.console import numbers
 from agent.console.database import Database
-from agent.console.settings import DAY_S, ConsoleSettings
+from agent.settings import ConsoleSettings
+from agent.settings.console import DAY_S
 
 MOST_COMPARED = 20_000
 """The latest so many voiceprints are searched."""

@@ -8,19 +8,18 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, NoReturn
 
 from agent.daemon import capacity, parts, readiness
-from agent.daemon.config import Config
 from agent.demo.ports import HOST, free_port
 from agent.engine import Engine
 from agent.errors import InputError
 from agent.events.destination import Record, Refused
 from agent.events.record import stamp
 from agent.events.spool import DiskSpool, SpoolInUse, lock_folder
-from agent.ingest.sip.settings import SipSettings
 from agent.ingest.source import new_leg_id
 from agent.leg import Event, LegInfo
 from agent.media.codecs import open_decoder
 from agent.media.codecs.base import CodecError
 from agent.media.formats import Format
+from agent.settings import Config, SipSettings
 
 CODECS = dict.fromkeys(("PCMU", "PCMA", "G722", "G729", "GSM", "iLBC", "AMR", "speex"), 8000)
 CODECS |= {"AMR-WB": 16_000, "opus": 48_000}

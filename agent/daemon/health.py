@@ -11,14 +11,13 @@ from agent.daemon.pool import Pool
 from agent.daemon.watch import SourceWatch
 from agent.events.outbox import Outbox
 from agent.events.spool import Spool
+from agent.settings import MetricsSettings
 
 STUCK_S = 60.0
 QUEUE_STUCK_S = 15.0
 """Longer than a collector takes to restart, and the longest backoff after it."""
 QUEUE_FULL = 0.9
 QUIET_WARNING_S = 3600.0
-QUIET_S = 4 * 86_400.0
-"""Longer than a holiday weekend."""
 WAIT_S = 5.0
 UNHEARD_SHARE = 0.1
 UNHEARD_S = 10
@@ -79,7 +78,7 @@ class Health:
     sources: Sequence[SourceWatch]
     outboxes: Sequence[Outbox]
     spool: Spool
-    quiet_s: float = QUIET_S
+    quiet_s: float = MetricsSettings.quiet_s
     running: bool = False
 
     def stuck(self) -> list[str]:

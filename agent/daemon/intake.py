@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
-from agent.daemon.filter import LegFilter
 from agent.daemon.pool import Pool
 from agent.ingest.duplex import Duplex
 from agent.ingest.source import IgnoredLeg, LegSink, OpenLeg
 from agent.leg import Event, LegInfo
+from agent.settings import LegFilter
 
 log = logging.getLogger(__name__)
 

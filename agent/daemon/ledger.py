@@ -2,8 +2,9 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
+from agent.events.chain import redact
 from agent.events.record import Fields
 from agent.events.spool import Spool
 from agent.leg import Event, LegInfo
@@ -15,14 +16,14 @@ log = logging.getLogger(__name__)
 
 
 class Ledger:
-    def __init__(self, spool: Spool, redact: Callable[[Fields], Event]) -> None:
+    def __init__(self, spool: Spool, mask_numbers: bool) -> None:
         self._spool = spool
-        self._redact = redact
+        self._mask_numbers = mask_numbers
         self._about: dict[str, Event] = {}
 
     def opened(self, info: LegInfo) -> None:
         about = {"leg": info.leg, "call_id": info.call_id, "codec": info.codec, **info.details}
-        self._about[info.leg] = self._redact(about)
+        self._about[info.leg] = redact(about, self._mask_numbers)
         self._write(info.leg, {})
 
     def note(self, event: Fields) -> None:

@@ -8,7 +8,6 @@ from agent.actions.asterisk import Asterisk
 from agent.actions.freeswitch import FreeSwitch
 from agent.actions.notify import notifiers
 from agent.actions.webhook import Webhook
-from agent.daemon.config import Config
 from agent.events.destination import Destination
 from agent.events.stdout import Stdout
 from agent.events.syslog import Syslog
@@ -19,6 +18,7 @@ from agent.ingest.siprec.source import SiprecSource
 from agent.ingest.sound import SoundSource
 from agent.ingest.source import Source
 from agent.ingest.websocket import WebSocketSource
+from agent.settings import Config
 
 SOURCES: dict[str, Callable[[Any], Source]] = {
     "audiosocket": AudioSocketSource,

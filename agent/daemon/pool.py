@@ -2,17 +2,17 @@
 
 import itertools
 import logging
-import os
 import random
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from agent.daemon.queued import QueuedLeg, Step
 from agent.engine import Engine
 from agent.leg import Event, LegInfo, Phase
 from agent.media.audio import Audio
+from agent.settings import PoolSettings
 
 BACKLOG_SAMPLES = 32_000_000
 """The audio that may wait for all legs together, 128 MB. Beyond it, each leg is held to an equal share."""
@@ -29,23 +29,6 @@ HELP_AFTER_S = 0.02
 Threads that share light work spend most of their time passing the interpreter's lock to and fro."""
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class PoolSettings:
-    """The [pool] table."""
-
-    threads: int = field(default_factory=lambda: min(len(os.sched_getaffinity(0)), 4))
-    max_legs: int = 1000
-    max_wait_s: float = 30.0
-    no_media_s: float = 10.0
-
-    def __post_init__(self) -> None:
-        for key, value in vars(self).items():
-            if not value > 0:
-                raise ValueError(f"{key} must be above 0, not {value}")
-        if self.threads > 256:
-            raise ValueError(f"threads must be at most 256, not {self.threads}")
 
 
 @dataclass

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import onnxruntime
 
-from agent.daemon.config import Config, load_daemon_config
 from agent.detect.placement import PROVIDERS
 from agent.engine import Engine
 from agent.errors import InputError
+from agent.settings import Config, load_daemon_config
 
 
 def needed(config: Config) -> list[str]:

@@ -9,7 +9,6 @@ from queue import SimpleQueue
 
 from agent.daemon import parts, readiness
 from agent.daemon.answers import FirstAnswers
-from agent.daemon.config import Config
 from agent.daemon.counts import Counts
 from agent.daemon.health import Health
 from agent.daemon.intake import Intake
@@ -25,6 +24,7 @@ from agent.engine import Engine
 from agent.events.publisher import Publisher
 from agent.events.spool import DiskSpool, NullSpool, Spool
 from agent.ingest.source import Source
+from agent.settings import Config
 
 TICK_S = 0.25
 HEARTBEAT_S = 60.0
@@ -61,7 +61,7 @@ class Service:
         self._released_at_busy_s = 0.0
         spool: Spool = DiskSpool(config.events.spool) if config.events.spool else NullSpool()
         stack.callback(spool.close)
-        counts, ledger = Counts(), Ledger(spool, config.events.redact)
+        counts, ledger = Counts(), Ledger(spool, config.events.mask_numbers)
         self._publisher = Publisher(
             parts.destinations(config), config.events, spool, (counts.note, ledger.note)
         )

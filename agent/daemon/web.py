@@ -6,34 +6,19 @@ import socket
 import sys
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
 
 from prometheus_client import CollectorRegistry, generate_latest
 
-from agent.daemon.health import QUIET_S, Health
+from agent.daemon.health import Health
 from agent.errors import InputError
-from agent.ingest.listener import ListenerSettings
+from agent.settings import MetricsSettings
 
 MAX_CLIENTS = 32
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class MetricsSettings(ListenerSettings):
-    """The [metrics] table."""
-
-    listen: str = "127.0.0.1:9464"
-    quiet_s: float = QUIET_S
-    """A source that has had no new call for so long is a problem."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.quiet_s > 0:
-            raise ValueError(f"quiet_s must be above 0, not {self.quiet_s}")
 
 
 class _Request(BaseHTTPRequestHandler):

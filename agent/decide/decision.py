@@ -6,8 +6,8 @@ from typing import Any
 
 from agent.decide.evidence import Evidence, Verdict
 from agent.decide.identity import Resemblance
-from agent.decide.policy import Policy
 from agent.decide.tables import Tables, probability
+from agent.settings import Policy
 
 
 def p_spoof(evidence: Evidence) -> float | None:

@@ -11,10 +11,7 @@ import numpy as np
 
 from agent.decide.voiceprints import Gallery
 from agent.media.audio import Samples
-
-PROTOTYPES = 10
-MATCH = 0.56
-"""The similarity at which the default speaker model takes two voices for one."""
+from agent.settings import Policy
 
 
 def sensitivity(log_odds: float, similarities: Samples, alpha: float) -> float:
@@ -50,8 +47,8 @@ class Speakers:
 
     reference: Gallery
     enrolled: Gallery
-    prototypes: int = PROTOTYPES
-    match: float = MATCH
+    prototypes: int = Policy.iss_prototypes
+    match: float = Policy.match_threshold
     baselines: Mapping[str, float] = field(default_factory=dict)
     """The calibrated log-odds of each enrolled person's own recordings, where the models have scored them."""
 

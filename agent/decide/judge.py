@@ -10,14 +10,14 @@ from agent.decide.evidence import Evidence, Verdict
 from agent.decide.identity import Speakers
 from agent.decide.impersonation import Impersonations
 from agent.decide.monitor import Monitor
-from agent.decide.policy import Policy
 from agent.decide.segments import Segment, Segmenter
 from agent.decide.stopping import StepScores, StoppingRule
-from agent.decide.tables import Tables, probability
+from agent.decide.tables import Tables, log_odds, probability
 from agent.decide.voices import Voice
 from agent.detect.bundle import Bundle
 from agent.detect.window import LAST_STEP, Window
 from agent.media.levels import LIKE_ECHO_DB, LevelSorter, Speech, Talker
+from agent.settings import Policy
 
 THOROUGH_S = 8.0
 """An undecided leg gets every model for this much speech, so that it may yet be cleared or accused."""
@@ -60,7 +60,9 @@ class Judge:
         emit: Callable[[str, dict[str, Any]], None],
     ) -> None:
         self._bundle, self._tables, self._policy, self._emit = bundle, tables, policy, emit
-        self._clear_at, self._accuse_at = policy.log_odds_thresholds(tables)
+        self._clear_at, self._accuse_at = map(
+            log_odds, policy.thresholds(tables.bonafide_threshold, tables.spoof_threshold)
+        )
         self._first: FirstWindow | None = FirstWindow(bundle, tables, policy)
         self._segmenter, self._faint_segmenter = Segmenter(bundle.rate), Segmenter(bundle.rate)
         self._monitor = Monitor(bundle, tables, speakers)

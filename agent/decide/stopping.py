@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from agent.decide.evidence import Evidence, Verdict
-from agent.decide.policy import Policy
-from agent.decide.tables import Tables
+from agent.decide.tables import Tables, log_odds
 from agent.detect.window import LAST_STEP, STEP_SECONDS
 from agent.media.audio import Channel
+from agent.settings import Policy
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,9 @@ class StoppingRule:
     def __init__(self, tables: Tables, policy: Policy) -> None:
         self._tables = tables
         self._policy = policy
-        self._clear_at, self._accuse_at = policy.log_odds_thresholds(tables)
+        self._clear_at, self._accuse_at = map(
+            log_odds, policy.thresholds(tables.bonafide_threshold, tables.spoof_threshold)
+        )
         self._latest: deque[float] = deque(maxlen=policy.steps)
         self.peak = -math.inf
         """The highest spoof threshold, in log-odds, that would have been passed."""

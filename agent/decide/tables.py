@@ -12,9 +12,10 @@ from agent.decide.monitoring import Monitoring
 from agent.detect.window import STEP_ENDS
 from agent.errors import InputError
 from agent.media.audio import Channel
+from agent.settings import ModelSettings
 
 FORMAT = 2
-DEFAULT = stored.shipped("calibration_tables") / "default.json"
+DEFAULT = ModelSettings.tables
 RELEASED = DEFAULT.with_name("released.json")
 """The default tables of the previous models. A site's operating point is measured from theirs."""
 LOWEST_THRESHOLD = 0.6

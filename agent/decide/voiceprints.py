@@ -6,18 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from agent import stored
-from agent.decide import numbers
+from agent import numbers, stored
 from agent.detect.bundle import Bundle
 from agent.media.audio import Samples
 
 FORMAT = 2
 """Format 1 has no `numbers` and no `baseline`, and is read as if they were empty."""
-REFERENCE = stored.shipped("calibration_tables") / "prototypes.json"
-
-
-def default_store() -> Path:
-    return Path.home() / ".local/state/ringtrue/enrollments.json"
 
 
 def unit(vector: Samples) -> Samples:

@@ -18,10 +18,11 @@ from agent.detect.runtime import Model
 from agent.errors import InputError
 from agent.media.audio import RATE, Audio, Channel, Samples
 from agent.media.frontend import LEVEL, Band, FrontEnd
+from agent.settings import ModelSettings
 
 FORMAT = 2
 MANIFEST = "manifest.json"
-DEFAULT = stored.shipped("models")
+DEFAULT = ModelSettings.bundle
 
 
 class Bundle:

@@ -1,12 +1,8 @@
 """The way out for the daemon's events: through structlog's processors, then to every destination."""
 
 import logging
-import re
-import socket
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import structlog
@@ -14,31 +10,11 @@ import structlog
 from agent.events import chain
 from agent.events.destination import Destination
 from agent.events.outbox import Outbox
-from agent.events.record import Fields, fields_of
+from agent.events.record import fields_of
 from agent.events.spool import NullSpool, Spool
+from agent.settings import EventSettings
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class EventSettings:
-    """The [events] table."""
-
-    node: str = field(default_factory=socket.gethostname)
-    mask_numbers: bool = False
-    spool: Path | None = None
-    """A folder. `ringtrue run` chooses one where none is given."""
-    spool_events: int = 20_000
-    """For each destination."""
-
-    def __post_init__(self) -> None:
-        if not re.fullmatch(r"[!-~]{1,100}", self.node):
-            raise ValueError(f"node must be up to 100 ASCII characters with no spaces, not {self.node!r}")
-        if not 10 <= self.spool_events <= 100_000:
-            raise ValueError(f"spool_events must be from 10 to 100000, not {self.spool_events}")
-
-    def redact(self, event: Fields) -> dict[str, Any]:
-        return chain.redact(event, self.mask_numbers)
 
 
 class _Outboxes(list[Outbox]):

@@ -1,16 +1,7 @@
 """Events on standard output, one a line."""
 
-from dataclasses import dataclass
-
 from agent.diagnostics import write_all
 from agent.events.destination import Destination, Record
-
-
-@dataclass(frozen=True)
-class StdoutSettings:
-    """The [stdout] table."""
-
-    enabled: bool = True
 
 
 class Stdout(Destination):

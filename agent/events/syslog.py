@@ -7,19 +7,15 @@ import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
-from urllib.parse import urlsplit
 
 from agent.events import cef
 from agent.events.destination import TIMEOUT_S, Destination, Interrupted, Record, Refused
 from agent.events.record import moment_of
 from agent.events.tls import client_context
+from agent.settings import SyslogSettings
+from agent.settings.outputs import FACILITIES
 
-FACILITIES = {"user": 1, "daemon": 3, "auth": 4, "authpriv": 10} | {f"local{n}": 16 + n for n in range(8)}
 SEVERITIES = {"error": 3, "warning": 4, "notice": 5, "info": 6}
-PORTS = {"udp": 514, "tcp": 514, "tls": 6514}
 UNACKNOWLEDGED_MS = 10_000
 RESEND_S = {"unix": 0.0, "udp": 1.0, "tcp": 15.0, "tls": 15.0}
 """Longer than it takes for an ICMP refusal to come back, or for the kernel to give up a connection."""
@@ -28,41 +24,6 @@ DATAGRAMS_PER_S = 250
 DATAGRAM_BURST = 100
 """By default journald drops a service's messages past 10,000 in 30 s, and those that it cannot pass on to
 rsyslog at once. A burst by UDP would overflow the collector's receive buffer."""
-
-
-@dataclass(frozen=True)
-class SyslogSettings:
-    """The [syslog] table."""
-
-    url: str = "unix:///dev/log"
-    facility: str = "daemon"
-    format: Literal["json", "cef"] = "json"
-    enabled: bool = True
-    ca: Path | None = None
-    certificate: Path | None = None
-    key: Path | None = None
-    framing: Literal["octet-counting", "newline"] = "octet-counting"
-    header: Literal["auto", "rfc5424", "local"] = "auto"
-
-    def __post_init__(self) -> None:
-        if _target(self.url)[0] != "tls" and (self.ca or self.certificate or self.key):
-            raise ValueError("url must begin with tls:// for ca, certificate or key to be used")
-        if self.key and not self.certificate:
-            raise ValueError("certificate is required with key")
-        if self.facility.lower() not in FACILITIES:
-            raise ValueError(f"facility must be one of {', '.join(FACILITIES)}, not {self.facility!r}")
-
-
-def _target(url: str) -> tuple[str, str, int]:
-    """The scheme, the host or path, and the port."""
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        if parts.scheme == "unix" and parts.path and not parts.netloc:
-            return parts.scheme, parts.path, 0
-        if parts.scheme in PORTS and parts.hostname and parts.port != 0:
-            parts.hostname.encode("idna")
-            return parts.scheme, parts.hostname, parts.port or PORTS[parts.scheme]
-    raise ValueError(f"url must be udp://, tcp:// or tls://HOST:PORT, or unix:///PATH, not {url!r}")
 
 
 class _Closed(ConnectionError):
@@ -74,7 +35,7 @@ class Syslog(Destination):
     durable = True
 
     def __init__(self, settings: SyslogSettings, node: str) -> None:
-        self._scheme, self._host, self._port = _target(settings.url)
+        self._scheme, self._host, self._port = settings.target
         self._stream = self._scheme in ("tcp", "tls")
         self._settings = settings
         self._node = node

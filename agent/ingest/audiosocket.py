@@ -2,15 +2,14 @@
 
 import struct
 import uuid
-from dataclasses import dataclass
 
 from agent.errors import InputError
 from agent.ingest.connections.feed import Feed, SampleFeed, StreamFormat
 from agent.ingest.connections.pcm import CHANNEL
 from agent.ingest.connections.server import TcpSource
-from agent.ingest.listener import ListenerSettings
 from agent.ingest.source import Consumer, OpenLeg, new_leg_id
 from agent.leg import LegInfo
+from agent.settings import AudioSocketSettings
 
 HEADER = struct.Struct(">BH")
 HANGUP, UUID, DTMF, AUDIO, ERROR = 0x00, 0x01, 0x03, 0x10, 0xFF
@@ -112,13 +111,6 @@ class AudioSocketSession:
         self._leg = self._consumer.open(
             LegInfo(new_leg_id(), str(uuid.UUID(bytes=call_id)), CHANNEL.codec, details)
         )
-
-
-@dataclass(frozen=True)
-class AudioSocketSettings(ListenerSettings):
-    """The [audiosocket] table."""
-
-    listen: str = "127.0.0.1:9092"
 
 
 class AudioSocketSource(TcpSource):

@@ -2,7 +2,6 @@
 
 import queue
 import threading
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,27 +11,11 @@ from agent.ingest.connections.pcm import CHANNEL
 from agent.ingest.source import Consumer, OpenLeg, new_leg_id
 from agent.leg import LegInfo
 from agent.media.audio import Audio, Samples
+from agent.settings import SoundSettings
 
 BLOCK_S = 0.1
 SOUND_RMS = 10 ** (-50 / 20)
 STALL_S = 10.0
-
-
-@dataclass(frozen=True)
-class SoundSettings:
-    """The [sound] table."""
-
-    device: str | None = None
-    """Part of a name that `python -m sounddevice` lists. The default input if absent."""
-    channels: int = 1
-    quiet_s: float = 10.0
-    """A line has no signalling, so a leg begins with sound, and ends after this long without any."""
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.channels <= 32:
-            raise ValueError(f"channels must be from 1 to 32, not {self.channels}")
-        if not self.quiet_s > 0:
-            raise ValueError(f"quiet_s must be above 0, not {self.quiet_s}")
 
 
 class Line:

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from agent.decide.policy import Policy
 from agent.decide.stopping import StoppingRule
 from agent.decide.tables import Table, Tables, damage_in, fuse, log_odds, probability
 from agent.detect.window import STEP_SECONDS
@@ -16,6 +15,7 @@ from agent.errors import InputError
 from agent.offline.metrics import Floats
 from agent.offline.plan import FAMILIES, Slot, slot_of
 from agent.offline.trials import Result
+from agent.settings import Policy
 
 Flags = NDArray[np.bool_]
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from agent.decide.policy import Policy
 from agent.decide.tables import Tables
 from agent.offline import metrics
 from agent.offline.evaluate import Calls, ChannelReport, Figure, Group, scored
 from agent.offline.sheets import Chart, Sheet
 from agent.offline.trials import Result
+from agent.settings import Policy
 
 HEADINGS = {
     "eer": "EER %",

@@ -12,14 +12,13 @@ import soxr
 
 from agent.decide.decision import Decision
 from agent.decide.identity import Resemblance, Speakers
-from agent.decide.policy import Policy
 from agent.decide.prompts import Prompts
 from agent.decide.speech import SpeechFinder
 from agent.decide.stopping import StepScores, StoppingRule
 from agent.decide.tables import Tables
 from agent.detect.bundle import Bundle
 from agent.detect.window import STEP_SECONDS, Window
-from agent.engine import ModelSettings, load_prompts, load_speakers
+from agent.engine import load_prompts, load_speakers
 from agent.errors import InputError
 from agent.ingest.recordings import open_recording
 from agent.leg import BLOCK_S, Event, Leg, LegInfo
@@ -32,6 +31,7 @@ from agent.offline.cliplist import Clip
 from agent.offline.diarization import has_two_voices
 from agent.offline.parallel import on_every_core
 from agent.offline.scorecache import CachedDetector, ScoreCache
+from agent.settings import ModelSettings, Policy
 
 LINE_LEVEL = 0.05
 """Clips enter a simulated channel at −26 dBFS, the nominal level of telephone speech."""

@@ -27,10 +27,11 @@ from agent.console import legs
 from agent.console.accounts import Accounts
 from agent.console.database import Database
 from agent.console.intake import Arrival, Intake
-from agent.console.settings import DAY_S, ConsoleSettings, load_settings
 from agent.demo.ports import HOST, free_port
 from agent.events.record import render, stamp
 from agent.offline.sheets import Sheet
+from agent.settings import ConsoleSettings, load_console_config
+from agent.settings.console import DAY_S
 
 DAYS = 250
 RUNS = 7
@@ -141,7 +142,7 @@ def timed(request: Callable[[], httpx.Response], pid: int) -> list[str]:
 def measure(folder: Path, total: int) -> Sheet:
     config, address = folder / "console.toml", f"{HOST}:{free_port()}"
     config.write_text(f'listen = "{address}"\ndatabase = "db"\nlink_voices = true\nvoiceprint_days = 365')
-    settings = load_settings(config)
+    settings = load_console_config(config)
     with closing(Database(settings.database)) as database:
         if not database.value("SELECT 1 FROM users"):
             fill(database, settings, total)

@@ -9,13 +9,13 @@ import base64
 import numpy as np
 
 from agent.cli import clips as options
-from agent.console.settings import LINK_SIMILARITY
 from agent.console.voices import similarities
-from agent.decide.policy import Policy
 from agent.engine import Engine
 from agent.offline.channels import Route
 from agent.offline.sheets import Sheet
 from agent.offline.trials import Trial
+from agent.settings import Policy
+from agent.settings.console import LINK_SIMILARITY
 
 HEADINGS = (
     "Similarity",

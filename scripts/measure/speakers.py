@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from agent.cli import clips as options
-from agent.decide.identity import MATCH
 from agent.decide.voiceprints import unit
 from agent.detect.bundle import DEFAULT, Bundle
 from agent.media.frontend import levelled
@@ -17,6 +16,7 @@ from agent.offline.channels import Route
 from agent.offline.metrics import equal_error_rate
 from agent.offline.sheets import Sheet
 from agent.offline.trials import Trial
+from agent.settings import Policy
 
 ENROLLED = 20
 ENROLLMENT_CLIPS = 4
@@ -28,7 +28,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     options.configure_list(parser)
     parser.add_argument("--bundle", type=Path, default=DEFAULT)
-    parser.add_argument("--thresholds", type=float, nargs="+", default=[MATCH])
+    parser.add_argument("--thresholds", type=float, nargs="+", default=[Policy.match_threshold])
     args = parser.parse_args()
     bundle = Bundle(args.bundle)
     assert bundle.speaker

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent.decide.policy import Policy
 from agent.decide.stopping import StepScores, StoppingRule
 from agent.decide.tables import Scope, Table, Tables
 from agent.detect.window import LAST_STEP, STEP_SECONDS
 from agent.media.audio import Channel
 from agent.offline.calibrate import logistic
 from agent.offline.metrics import equal_error_rate
+from agent.settings import Policy
 
 THETA = 0.9
 FLOOR_S = Policy.min_speech_s

@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 from scipy import special, stats
 
-from agent.decide.identity import PROTOTYPES
 from agent.decide.voiceprints import unit
 from agent.detect import bundle
 from agent.detect.window import STEP_SECONDS
@@ -25,10 +24,13 @@ from agent.offline.cliplist import Clip
 from agent.offline.metrics import equal_error_rate
 from agent.offline.parallel import on_every_core
 from agent.offline.sheets import Sheet
+from agent.settings import Policy
 from scripts.reproduce import options
 from scripts.reproduce.options import figure, percent
 from scripts.reproduce.risks import Risks, auc, movement, wrong_over_right
 from scripts.reproduce.scoring import CLEAN, Judge, heard, loaded, sample, seeded
+
+PROTOTYPES = Policy.iss_prototypes
 
 SPEAKERS, CLIPS_EACH = 20, 5
 CHANNELS = ("clean", "speex-wb:9800")

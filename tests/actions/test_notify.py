@@ -9,10 +9,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from agent.actions.notify import IMPERSONATIONS, MOST_URLS, NotifySettings, message, notifiers
+from agent.actions.notify import IMPERSONATIONS, message, notifiers
 from agent.demo.ports import free_port
 from agent.errors import InputError
 from agent.events.destination import Record, Refused
+from agent.settings import NotifySettings
+from agent.settings.outputs import MOST_URLS
 
 pytest.importorskip("apprise", reason="needs the notify extra")
 

@@ -13,10 +13,11 @@ from agent.actions.asterisk import Asterisk
 from agent.actions.control import MOST_CHANNELS
 from agent.actions.conversation import BODY_BYTES, Conversation
 from agent.actions.freeswitch import FreeSwitch
-from agent.actions.settings import TEXT_CHARACTERS, AsteriskSettings, FreeSwitchSettings, plain
 from agent.events.destination import Destination, Record, Refused
 from agent.events.publisher import Publisher
 from agent.events.record import stamp
+from agent.settings import AsteriskSettings, FreeSwitchSettings
+from agent.settings.pbx import TEXT_CHARACTERS, plain
 from tests.rig import wait_for
 from tests.rig.mock_pbx import MockAsterisk, MockFreeSwitch
 

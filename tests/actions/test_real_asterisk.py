@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from agent.actions.asterisk import Asterisk
-from agent.actions.settings import AsteriskSettings
 from agent.demo.ports import free_port
 from agent.events.publisher import Publisher
-from agent.ingest.audiosocket import AudioSocketSettings, AudioSocketSource
-from agent.ingest.websocket import WebSocketSettings, WebSocketSource
+from agent.ingest.audiosocket import AudioSocketSource
+from agent.ingest.websocket import WebSocketSource
+from agent.settings import AsteriskSettings, AudioSocketSettings, WebSocketSettings
 from tests.rig import speech, wait_for
 from tests.rig.asterisk import RealAsterisk
 from tests.rig.daemon import daemon

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from agent.actions.webhook import Webhook, WebhookSettings
+from agent.actions.webhook import Webhook
 from agent.events.publisher import Publisher
+from agent.settings import WebhookSettings
 from tests.rig import wait_for
 
 SECRET = "0123456789abcdef"

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from agent.cli import main
-from agent.console.settings import ConsoleSettings, load_settings
 from agent.demo.ports import free_port
+from agent.settings import ConsoleSettings, load_console_config
 from tests.console.events import PASSWORD, leg
 from tests.console.process import Client, configured, serving
 from tests.offline.logs import written
@@ -62,7 +62,7 @@ def test_without_a_secret_in_the_settings_one_is_made_and_kept(run, tmp_path):
 def test_the_example_settings_load_with_every_line_turned_on(tmp_path):
     example = (Path(__file__).parents[2] / "systemd/console.toml").read_text()
     (tmp_path / "all.toml").write_text(re.sub(r"^# (\w+ =)", r"\1", example, flags=re.M))
-    settings = load_settings(tmp_path / "all.toml")
+    settings = load_console_config(tmp_path / "all.toml")
     assert (settings.listen, settings.link_voices) == (ConsoleSettings().listen, True)
 
 

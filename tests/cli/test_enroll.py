@@ -1,5 +1,4 @@
 import json
-import sys
 
 import numpy as np
 import pytest
@@ -7,7 +6,8 @@ import soundfile
 
 from agent.cli import main
 from agent.decide import voiceprints
-from agent.engine import Engine, ModelSettings
+from agent.engine import Engine
+from agent.settings import ModelSettings
 from tests.rig import CLIPS
 
 GENUINE, SYNTHETIC = CLIPS / "genuine.wav", CLIPS / "synthetic.wav"
@@ -127,10 +127,9 @@ def test_a_damaged_store_is_not_overwritten(enroll, store):
     assert store.read_text() == '{"format": 1, "speak'
 
 
-def test_the_installed_command_enrolls_into_the_services_store(tmp_path, monkeypatch):
+def test_a_gateways_command_enrolls_into_the_services_store(tmp_path, monkeypatch):
     (tmp_path / "ringtrue.toml").write_text('[models]\nenrollments = "service.json"')
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr("agent.cli.stores.INSTALLED", tmp_path / "ringtrue.toml")
-    monkeypatch.setattr("agent.cli.stores.INSTALLED_PROGRAM", sys.prefix)
+    monkeypatch.setenv("RINGTRUE_CONFIG_DIR", str(tmp_path))
     assert main(["enroll", "add", "A", str(GENUINE)]) == 0
     assert list(voiceprints.load(tmp_path / "service.json")) == ["A"]

@@ -8,7 +8,7 @@ from agent.console import accounts
 from agent.console.app import create_app
 from agent.console.context import Console
 from agent.console.database import Database
-from agent.console.settings import ConsoleSettings
+from agent.settings import ConsoleSettings
 from tests.console.events import PASSWORD, SECRET
 
 

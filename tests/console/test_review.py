@@ -9,8 +9,8 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from agent.console import legs, thresholds, trends, voices
-from agent.console.settings import ConsoleSettings
 from agent.errors import InputError
+from agent.settings import ConsoleSettings
 from tests.console.events import DAY_S, event, impersonation, leg, store, voiceprint
 
 SETTINGS = {

@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from agent.daemon.filter import LegFilter
+from agent.settings import LegFilter
 
 CALL = {"caller": "+15145550123", "callee": "8001"}
 

@@ -12,9 +12,10 @@ from agent.daemon.counts import WINDOW_S, Counts
 from agent.daemon.health import PROBLEMS, Health
 from agent.daemon.metrics import registry_of
 from agent.daemon.watch import SourceWatch
-from agent.events.publisher import EventSettings, Publisher
+from agent.events.publisher import Publisher
 from agent.events.spool import NullSpool
 from agent.leg import LegInfo
+from agent.settings import EventSettings
 from tests.events.collector import ALERT, Collector
 from tests.rig import peer, wait_for
 

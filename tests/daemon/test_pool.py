@@ -7,11 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from agent.daemon import pool, queued
-from agent.daemon.filter import LegFilter
 from agent.daemon.intake import Intake
-from agent.daemon.pool import Pool, PoolSettings
-from agent.decide.policy import Policy
+from agent.daemon.pool import Pool
 from agent.leg import Leg, LegInfo
+from agent.settings import LegFilter, Policy, PoolSettings
 from tests.rig import wait_for
 from tests.scripted import Scripted, silence, story, tables, voice
 

@@ -17,16 +17,14 @@ from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from agent.daemon.config import Config
 from agent.daemon.service import serve
-from agent.daemon.web import MetricsSettings
 from agent.decide import voiceprints
 from agent.demo.phone import call_by_audiosocket
 from agent.demo.ports import free_port
-from agent.events.syslog import SyslogSettings
 from agent.ingest import audiosocket
-from agent.ingest.audiosocket import AudioSocketSession, AudioSocketSettings
+from agent.ingest.audiosocket import AudioSocketSession
 from agent.leg import Leg
+from agent.settings import AudioSocketSettings, Config, MetricsSettings, SyslogSettings
 from scripts.load.journal import Journal
 from tests.rig import speech, wait_for
 from tests.rig.daemon import Daemon, daemon, get

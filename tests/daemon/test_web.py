@@ -5,8 +5,9 @@ from http.client import HTTPConnection
 import pytest
 from prometheus_client import CollectorRegistry
 
-from agent.daemon.web import MAX_CLIENTS, MetricsSettings, WebServer
+from agent.daemon.web import MAX_CLIENTS, WebServer
 from agent.demo.ports import free_port
+from agent.settings import MetricsSettings
 
 
 def status(server, path):

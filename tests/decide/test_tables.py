@@ -4,10 +4,10 @@ import random
 import pytest
 
 from agent.decide import tables as module
-from agent.decide.policy import Policy
 from agent.decide.tables import Scope, Spread, Tables
 from agent.errors import InputError
 from agent.media.audio import Channel
+from agent.settings import Policy
 from tests.scripted import table, tables
 
 

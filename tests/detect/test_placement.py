@@ -3,7 +3,8 @@ import pytest
 
 from agent.daemon.readiness import describe
 from agent.detect.placement import PROVIDERS, joined, providers_in
-from agent.engine import Engine, ModelSettings
+from agent.engine import Engine
+from agent.settings import ModelSettings
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,8 @@ until [ -S /run/systemd/journal/syslog ]; do sleep 0.05; done
 import time
 
 from agent.events.publisher import Publisher
-from agent.events.syslog import Syslog, SyslogSettings
+from agent.events.syslog import Syslog
+from agent.settings import SyslogSettings
 
 publisher = Publisher([Syslog(SyslogSettings(), "gw")])
 for number in range(600):

@@ -4,8 +4,9 @@ from contextlib import closing, contextmanager
 import pytest
 
 from agent.events.destination import Interrupted, Refused
-from agent.events.publisher import EventSettings, Publisher
+from agent.events.publisher import Publisher
 from agent.events.spool import DiskSpool
+from agent.settings import EventSettings
 from tests.events.collector import ALERT, Collector
 from tests.rig import wait_for
 

@@ -12,7 +12,7 @@ from agent.events import cef
 from agent.events.chain import REPORTS_PER_S, redact
 from agent.events.destination import Record
 from agent.events.limits import COLLECTOR_BYTES, fit
-from agent.events.publisher import EventSettings, Publisher
+from agent.events.publisher import Publisher
 from agent.events.record import render, stamp
 from tests.events.collector import ALERT, Collector
 
@@ -29,8 +29,8 @@ def published(*events, observers=(), **traits):
 )
 def test_masking_shows_at_most_a_third_of_a_number(number, shown):
     event = {"caller": number, "callee": shown, "call_id": "x"}
-    assert EventSettings(mask_numbers=True).redact(event) == event | {"caller": shown}
-    assert EventSettings().redact(event) == event
+    assert redact(event, mask_numbers=True) == event | {"caller": shown}
+    assert redact(event, mask_numbers=False) == event
 
 
 def test_a_typed_event_gives_the_same_json_as_a_mapping():

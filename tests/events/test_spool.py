@@ -9,10 +9,11 @@ import pytest
 from agent.daemon.ledger import Ledger
 from agent.errors import InputError
 from agent.events.outbox import Outbox
-from agent.events.publisher import EventSettings, Publisher
+from agent.events.publisher import Publisher
 from agent.events.record import render
 from agent.events.spool import DiskSpool
 from agent.leg import LegInfo
+from agent.settings import EventSettings
 from tests.events.collector import ALERT, Collector
 from tests.rig import wait_for
 

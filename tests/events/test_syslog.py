@@ -16,8 +16,9 @@ from agent.demo.ports import free_port
 from agent.events.destination import Record
 from agent.events.publisher import Publisher
 from agent.events.record import stamp
-from agent.events.syslog import Syslog, SyslogSettings
+from agent.events.syslog import Syslog
 from agent.events.tls import client_context
+from agent.settings import SyslogSettings
 from tests.events.collector import ALERT
 from tests.rig import namespaces, peer, program, wait_for
 from tests.rig.rsyslog import Rsyslog

@@ -10,18 +10,10 @@ from hypothesis import strategies as st
 
 from agent.demo.ports import free_port
 from agent.errors import InputError
-from agent.ingest.audiosocket import (
-    AUDIO,
-    DTMF,
-    HANGUP,
-    UUID,
-    AudioSocketSession,
-    AudioSocketSettings,
-    AudioSocketSource,
-    message,
-)
+from agent.ingest.audiosocket import AUDIO, DTMF, HANGUP, UUID, AudioSocketSession, AudioSocketSource, message
 from agent.ingest.connections import server
 from agent.media.codecs.base import split
+from agent.settings import AudioSocketSettings
 from tests.rig import speech, wait_for
 from tests.rig.recorder import Recorder, running
 

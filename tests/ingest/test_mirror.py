@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from agent.errors import InputError
-from agent.ingest.mirror import MirrorSettings, MirrorSource, ring
+from agent.ingest.mirror import MirrorSource, ring
+from agent.settings import MirrorSettings
 from scripts.load.wire import ethernet, udp
 from tests.ingest.capture.wire import PCM, ip, set_up, signal, sip, talk, tcp
 from tests.rig import wait_for

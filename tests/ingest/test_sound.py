@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from agent.errors import InputError
-from agent.ingest.sound import Line, SoundSettings, SoundSource
+from agent.ingest.sound import Line, SoundSource
 from agent.media.audio import Audio, Channel
 from agent.media.codecs.base import to_samples
+from agent.settings import SoundSettings
 from tests.rig import speech
 from tests.rig.recorder import Recorder
 

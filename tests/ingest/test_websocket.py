@@ -14,13 +14,14 @@ from websockets.sync.client import connect
 
 from agent.demo.ports import free_port
 from agent.errors import InputError
-from agent.ingest.websocket import WebSocketSettings, WebSocketSource
+from agent.ingest.websocket import WebSocketSource
 from agent.ingest.websocket.announcement import ALIASES
 from agent.ingest.websocket.call import MOST_TRACKS
 from agent.ingest.websocket.session import WebSocketSession
 from agent.media.codecs import g722, g729, opus
 from agent.media.codecs.base import split
 from agent.media.codecs.g711 import A_LAW, MU_LAW
+from agent.settings import WebSocketSettings
 from tests.media.sounds import likeness, run
 from tests.rig import speech
 from tests.rig.recorder import Recorder, running

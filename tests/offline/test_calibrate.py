@@ -4,7 +4,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from agent.decide.policy import Policy
 from agent.decide.stopping import StepScores
 from agent.decide.tables import log_odds
 from agent.errors import InputError
@@ -12,6 +11,7 @@ from agent.media.audio import Channel
 from agent.offline import calibrate, metrics, refit, site, tuning
 from agent.offline.cliplist import Clip
 from agent.offline.trials import Result, Trial
+from agent.settings import Policy
 
 MODELS = {"gate": "g", "good": "a", "noise": "b"}
 APART = {"PCMU": 3.0, "GSM": 1.5}

@@ -10,11 +10,9 @@ import pytest
 
 from agent.demo.ports import free_port
 from agent.errors import InputError
-from agent.ingest.signalling.settings import TlsSettings
-from agent.ingest.sip.settings import SipSettings
 from agent.ingest.sip.source import SipSource
-from agent.ingest.siprec.settings import SiprecSettings
 from agent.ingest.siprec.source import SiprecSource
+from agent.settings import SiprecSettings, SipSettings, TlsSettings
 from tests.rig import program, speech
 from tests.rig.recorder import running
 from tests.rig.recording_client import Client, packets

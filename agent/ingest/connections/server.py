@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from agent.errors import InputError
-from agent.ingest.listener import ListenerSettings
 from agent.ingest.source import Consumer
 from agent.media.rtpstream import BATCH_S
+from agent.settings import ListenerSettings
 
 READ_BYTES = 1 << 20
 MOST_UNSENT_BYTES = 1 << 18

@@ -1,5 +1,5 @@
 """Calls overheard on a network interface, such as one cabled to a switch's mirror port."""
 
-from agent.ingest.mirror.source import MirrorSettings, MirrorSource
+from agent.ingest.mirror.source import MirrorSource
 
-__all__ = ["MirrorSettings", "MirrorSource"]
+__all__ = ["MirrorSource"]

@@ -4,7 +4,6 @@ import threading
 import time
 import uuid
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
 from agent.errors import InputError
@@ -13,6 +12,7 @@ from agent.ingest.capture.network import describe_unread
 from agent.ingest.mirror.ring import Ring
 from agent.ingest.source import Consumer
 from agent.media.rtpstream import BATCH_S
+from agent.settings import MirrorSettings
 
 CHECK_S = 0.5
 """How often the link is looked at."""
@@ -21,17 +21,6 @@ REMINDER_S = 60
 REPORT_S = 10
 FIRST_UNREAD_REPORT = 100
 """Unread frames of one kind are reported at this many, and again each time that they have grown tenfold."""
-
-
-@dataclass(frozen=True)
-class MirrorSettings:
-    """The `[mirror]` table."""
-
-    interface: str
-
-    def __post_init__(self) -> None:
-        if not 0 < len(self.interface.encode()) < 16 or "\0" in self.interface:
-            raise ValueError(f"interface must name a network interface, such as eth1, not {self.interface!r}")
 
 
 class MirrorSource:

@@ -7,11 +7,10 @@ import pjsua2 as pj
 
 from agent.addresses import Address
 from agent.errors import InputError
-from agent.ingest.signalling.settings import TlsSettings
 from agent.ingest.sip import native
 from agent.ingest.sip.media import BRIDGE_FRAME_MS, BRIDGE_RATE
-from agent.ingest.sip.settings import SipSettings
 from agent.media.formats import registered_name
+from agent.settings import SipSettings, TlsSettings
 
 OLDEST_OPENSSL = 0x30000000
 

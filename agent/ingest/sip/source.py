@@ -15,8 +15,8 @@ from typing import Any
 from agent.errors import InputError
 from agent.ingest.sip.messages import Failed, Message, Ready
 from agent.ingest.sip.sessions import Sessions
-from agent.ingest.sip.settings import SipSettings
 from agent.ingest.source import Consumer
+from agent.settings import SipSettings
 
 START_S = 60.0
 SILENCE_S = 20.0

@@ -12,8 +12,8 @@ from agent.ingest.sip.call import Call, declined, dialog_of, streams_of
 from agent.ingest.sip.gate import Answer, Gate, Request
 from agent.ingest.sip.media import Media
 from agent.ingest.sip.messages import Began, Described, Ended, Failed, Message, Negotiated, Troubled
-from agent.ingest.sip.settings import SipSettings
 from agent.ingest.sip.sockets import SocketBudget
+from agent.settings import SipSettings
 
 UNREADABLE = "an INVITE is malformed, or over PJSIP's size limit: [siprec] takes more"
 

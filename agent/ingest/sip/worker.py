@@ -17,8 +17,8 @@ from agent.ingest.sip import endpoint
 from agent.ingest.sip.call import callback
 from agent.ingest.sip.gate import Request
 from agent.ingest.sip.messages import Failed, Message, Ready
-from agent.ingest.sip.settings import SipSettings
 from agent.ingest.sip.switchboard import Switchboard
+from agent.settings import SipSettings
 
 
 class Account(pj.Account):

@@ -12,10 +12,10 @@ from agent.ingest.signalling.sipmessage import SipMessage, compose, split_addres
 from agent.ingest.siprec import messages
 from agent.ingest.siprec.messages import CAPABILITIES, Flow, Refusal
 from agent.ingest.siprec.ports import NoPort, Port
-from agent.ingest.siprec.settings import SiprecSettings
 from agent.ingest.siprec.streams import NotAcceptable, Streams
 from agent.ingest.siprec.timer import SessionTimer
 from agent.ingest.siprec.transactions import Retransmission
+from agent.settings import SiprecSettings
 
 
 class _Asked(NamedTuple):

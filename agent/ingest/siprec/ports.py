@@ -5,8 +5,8 @@ from collections import deque
 from contextlib import ExitStack, suppress
 
 from agent.ingest.siprec.datagrams import Reader
-from agent.ingest.siprec.settings import SiprecSettings
 from agent.ingest.siprec.transport import bound, family
+from agent.settings import SiprecSettings
 
 
 class NoPort(Exception):

@@ -13,9 +13,9 @@ from agent.ingest.siprec import messages
 from agent.ingest.siprec.dialog import Dialog
 from agent.ingest.siprec.messages import CAPABILITIES, EXTENSIONS, METHODS, Flow, Refusal
 from agent.ingest.siprec.ports import Port
-from agent.ingest.siprec.settings import SiprecSettings
 from agent.ingest.siprec.transactions import Responses
 from agent.ingest.source import Consumer
+from agent.settings import SiprecSettings
 
 log = logging.getLogger(__name__)
 

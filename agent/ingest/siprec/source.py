@@ -10,9 +10,9 @@ from agent.ingest.signalling.session import READ_S
 from agent.ingest.siprec import negotiation
 from agent.ingest.siprec.ports import Ports
 from agent.ingest.siprec.server import Server
-from agent.ingest.siprec.settings import SiprecSettings
 from agent.ingest.siprec.transport import Transport
 from agent.ingest.source import Consumer
+from agent.settings import SiprecSettings
 
 FILES_PER_CALL = 5
 """RTP and RTCP for each of two streams, and a connection."""

@@ -14,11 +14,10 @@ from typing import Any
 from agent.addresses import Address
 from agent.errors import InputError
 from agent.ingest.connections.tls import server_context
-from agent.ingest.signalling.settings import TlsSettings
 from agent.ingest.signalling.sipmessage import LONGEST_BYTES, Framer
 from agent.ingest.siprec.messages import Flow
-from agent.ingest.siprec.settings import SiprecSettings
 from agent.leg import Event
+from agent.settings import SiprecSettings, TlsSettings
 
 SPARE_CONNECTIONS = 128
 """Beside one for each call."""

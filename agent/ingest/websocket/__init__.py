@@ -1,5 +1,5 @@
 """Audio over WebSocket, from PBXs and hosted voice platforms."""
 
-from agent.ingest.websocket.source import WebSocketSettings, WebSocketSource
+from agent.ingest.websocket.source import WebSocketSource
 
-__all__ = ["WebSocketSettings", "WebSocketSource"]
+__all__ = ["WebSocketSource"]

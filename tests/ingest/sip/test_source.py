@@ -13,8 +13,8 @@ from agent.addresses import Address
 from agent.demo.ports import free_port
 from agent.errors import InputError
 from agent.ingest.sip import native
-from agent.ingest.sip.settings import SipSettings
 from agent.ingest.sip.source import SipSource
+from agent.settings import SipSettings
 from tests.rig import wait_for
 from tests.rig.answering import SPEECH, hears_a_call, self_signed, serving
 from tests.rig.recording_client import Client, multipart, packets

@@ -12,8 +12,8 @@ from agent.addresses import Address
 from agent.ingest.signalling import sdp, sipmessage
 from agent.ingest.siprec.ports import NoPort
 from agent.ingest.siprec.server import Server
-from agent.ingest.siprec.settings import SiprecSettings
 from agent.ingest.siprec.transactions import MOST_REMEMBERED_BYTES, Responses
+from agent.settings import SiprecSettings
 from tests.rig import speech
 from tests.rig.recorder import Recorder
 from tests.rig.recording_client import METADATA, multipart, packets

@@ -10,12 +10,11 @@ from agent.addresses import Address
 from agent.demo.phone import Dialog
 from agent.demo.ports import free_port
 from agent.errors import InputError
-from agent.ingest.signalling.settings import TlsSettings
 from agent.ingest.signalling.sipmessage import LONGEST_BYTES
 from agent.ingest.siprec import transport
 from agent.ingest.siprec.datagrams import BATCH, Reader
-from agent.ingest.siprec.settings import SiprecSettings
 from agent.ingest.siprec.source import SiprecSource
+from agent.settings import SiprecSettings, TlsSettings
 from tests.rig.answering import hears_a_call, self_signed, serving, tls_connection
 from tests.rig.recording_client import Client
 

@@ -1,21 +1,16 @@
 """The console's own configuration file."""
 
 import re
-import sys
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import quote
 from zoneinfo import ZoneInfo, available_timezones
 
-import msgspec
-
+from agent import stored
 from agent.addresses import Address
-from agent.errors import InputError
 
-INSTALLED = Path("/etc/ringtrue/console.toml")
-INSTALLED_PROGRAM = Path("/opt/ringtrue")
 DAY_S = 86400
 LINK_SIMILARITY = 0.7
 PARTIES = ("call_id", "caller", "callee", "node")
@@ -28,7 +23,7 @@ class ConsoleSettings:
     listen: str = "127.0.0.1:8470"
     proxy: str | None = None
     """The address of a reverse proxy that serves the console over HTTPS."""
-    database: Path = field(default_factory=lambda: Path.home() / ".local/state/ringtrue/console.sqlite3")
+    database: Path = field(default_factory=lambda: stored.state("console.sqlite3"))
     secrets: tuple[str, ...] = field(default=(), repr=False)
     """What gateways may sign with. Without any, the console makes one and keeps it in its database."""
     timezone: str | None = None
@@ -49,8 +44,11 @@ class ConsoleSettings:
             raise ValueError(f"proxy must be an IP address, with no port, not {self.proxy!r}") from None
         if any(len(secret) < 16 for secret in self.secrets):
             raise ValueError("secrets must have 16 characters or more: make one with `openssl rand -hex 32`")
-        if self.timezone is not None and self.timezone not in available_timezones():
-            raise ValueError(f"timezone must be a name such as Europe/London, not {self.timezone!r}")
+        if self.timezone is not None:
+            zones = {name.lower(): name for name in available_timezones()}
+            if not (name := zones.get(self.timezone.strip().lower())):
+                raise ValueError(f"timezone must be a name such as Europe/London, not {self.timezone!r}")
+            object.__setattr__(self, "timezone", name)
         for key in ("keep_days", "voiceprint_days"):
             if not 1 <= getattr(self, key) <= 36500:
                 raise ValueError(f"{key} must be from 1 to 36500, not {getattr(self, key)}")
@@ -78,25 +76,8 @@ class ConsoleSettings:
         return _PLACEHOLDER.sub(lambda found: quote(values[found[1]], safe=""), self.recording_url)
 
 
-def load_settings(path: Path | None) -> ConsoleSettings:
-    """Without a path, an installed Ringtrue reads its service's file, and any other takes the defaults."""
-    if path is None and not (Path(sys.prefix).is_relative_to(INSTALLED_PROGRAM) and INSTALLED.exists()):
-        return ConsoleSettings()
-    path = path or INSTALLED
-    known = [each.name for each in fields(ConsoleSettings)]
-    try:
-        table = msgspec.toml.decode(path.read_text("utf-8-sig"))
-        if unknown := sorted(table.keys() - known):
-            raise ValueError(f"unknown key {unknown[0]!r}: the console's keys are {', '.join(known)}")
-        return msgspec.convert(
-            table, ConsoleSettings, dec_hook=lambda _, text: path.absolute().parent / Path(text).expanduser()
-        )
-    except (ValueError, RuntimeError, msgspec.MsgspecError) as error:
-        raise InputError(f"{path}: {error}") from None
-
-
 def _check_pattern(pattern: str) -> None:
-    if not re.fullmatch(r"https?://(\{node\}|[^\s/?#{}])+[/?#]\S*", pattern):
+    if not re.fullmatch(r"(?i:https?)://(\{node\}|[^\s/?#{}])+[/?#]\S*", pattern):
         raise ValueError(
             "recording_url must be like https://HOST/PATH, with no placeholder in HOST but {node}"
         )

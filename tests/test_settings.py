@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from contextlib import suppress
 from dataclasses import is_dataclass
 from pathlib import Path
@@ -8,8 +10,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.daemon.config import SOURCES, Config, load_config
+from agent.cli import main
+from agent.detect.window import STEP_ENDS
 from agent.errors import InputError
+from agent.settings import Config, load_config, load_console_config
+from agent.settings.analysis import MOST_STEPS
+from agent.settings.files import SOURCES
 
 WHOLE = """[sip]
 listen = "127.0.0.1:5070"
@@ -20,7 +26,7 @@ listen = "127.0.0.1:9092"
 [syslog]
 url = "udp://127.0.0.1:5514"
 """
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def keys_of(settings_class, table=""):
@@ -86,6 +92,64 @@ events = ["commit"]
         return listeners, config.filter, config.models, syslog, config.webhook.events
 
     assert meaning(load(re.sub('".*?"', lambda found: found[0].upper(), text))) == meaning(load(text))
+
+
+def test_letter_case_does_not_matter_to_the_console_either(tmp_path):
+    (path := tmp_path / "console.toml").write_text(
+        'timezone = "europe/LONDON"\nrecording_url = "HTTPS://a/b"'
+    )
+    assert load_console_config(path).zone.key == "Europe/London"
+
+
+def test_reading_a_configuration_imports_no_library(load):
+    load(WHOLE)
+    code = """import sys
+before = set(sys.modules)
+import pathlib, agent.settings
+agent.settings.load_daemon_config(pathlib.Path(sys.argv[1]))
+print(*{name.partition(".")[0] for name in set(sys.modules) - before if name[0] != "_"})"""
+    loaded = subprocess.check_output([sys.executable, "-c", code, load.folder / "ringtrue.toml"], text=True)
+    assert set(loaded.split()) - sys.stdlib_module_names - {"tomli"} == {"agent"}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "run",
+        "check",
+        "scan call.wav",
+        "enroll list",
+        "prompts list",
+        "evaluate clips.tsv",
+        "calibrate clips.tsv --out new.json",
+        "console webhook",
+    ],
+)
+def test_a_command_reads_the_sites_file_unless_it_is_given_another(command, tmp_path, monkeypatch, capsys):
+    for name in ("ringtrue", "console", "other"):
+        (tmp_path / f"{name}.toml").write_text(f"only_in_{name} = 1")
+    (tmp_path / "call.wav").touch()
+    (tmp_path / "clips.tsv").write_text("path\tlabel\ncall.wav\tspoof\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RINGTRUE_CONFIG_DIR", str(tmp_path))
+    assert main(command.split()) == main([*command.split(), "--config", "other.toml"]) == 1
+    site = "console" if command.startswith("console") else "ringtrue"
+    assert re.findall(r"only_in_(\w+)", capsys.readouterr().err) == [site, "other"]
+
+
+def test_a_site_file_that_cannot_be_read_is_not_passed_over(monkeypatch, capsys):
+    def denied(path, *how, opened=Path.open, **more):
+        if path.name == "ringtrue.toml":
+            raise PermissionError
+        return opened(path, *how, **more)
+
+    monkeypatch.setattr(Path, "open", denied)  # A file's mode would not stop root.
+    assert main(["scan", "call.wav"]) == 1
+    assert "use sudo, or give --config /dev/null" in capsys.readouterr().err
+
+
+def test_steps_may_be_as_many_as_the_first_window_has():
+    assert len(STEP_ENDS) == MOST_STEPS
 
 
 def test_a_password_without_its_quotes_is_not_repeated(load):

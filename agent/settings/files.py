@@ -1,4 +1,4 @@
-"""The TOML configuration. Each table is the settings dataclass of the part that it configures."""
+"""Finds, reads and checks the TOML files. Each table is a dataclass."""
 
 import difflib
 import hashlib
@@ -8,41 +8,45 @@ import sys
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from agent.actions.notify import NotifySettings
-from agent.actions.settings import AsteriskSettings, FreeSwitchSettings
-from agent.actions.webhook import WebhookSettings
-from agent.daemon.filter import LegFilter
-from agent.daemon.pool import PoolSettings
-from agent.daemon.web import MetricsSettings
-from agent.decide.policy import Policy
-from agent.decide.voiceprints import default_store
-from agent.engine import ModelSettings
+from agent import stored
 from agent.errors import InputError
-from agent.events.publisher import EventSettings
-from agent.events.stdout import StdoutSettings
-from agent.events.syslog import SyslogSettings
-from agent.ingest.audiosocket import AudioSocketSettings
-from agent.ingest.mirror import MirrorSettings
-from agent.ingest.sip.settings import SipSettings
-from agent.ingest.siprec.settings import SiprecSettings
-from agent.ingest.sound import SoundSettings
-from agent.ingest.websocket import WebSocketSettings
+from agent.settings.analysis import LegFilter, ModelSettings, Policy, PoolSettings
+from agent.settings.console import ConsoleSettings
+from agent.settings.outputs import (
+    EventSettings,
+    MetricsSettings,
+    NotifySettings,
+    StdoutSettings,
+    SyslogSettings,
+    WebhookSettings,
+)
+from agent.settings.pbx import AsteriskSettings, FreeSwitchSettings
+from agent.settings.sources import (
+    AudioSocketSettings,
+    MirrorSettings,
+    SiprecSettings,
+    SipSettings,
+    SoundSettings,
+    WebSocketSettings,
+)
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
 
-INSTALLED = Path("/etc/ringtrue/ringtrue.toml")
-INSTALLED_PROGRAM = Path("/opt/ringtrue")
-"""Where scripts/install puts them."""
+SITE_FOLDER = "/etc/ringtrue"
+DAEMON_FILE = "ringtrue.toml"
+CONSOLE_FILE = "console.toml"
 MAX_BYTES = 1_000_000
 SOURCES = ("siprec", "sip", "audiosocket", "websocket", "mirror", "sound")
-SECRETS = (".password", ".secret", ".token", ".url", ".urls")
+SECRETS = ("password", "secret", "secrets", "token", "url", "urls")
 """Their values are kept out of messages, which go to the journal."""
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
+
+Settings = TypeVar("Settings")
 
 
 @dataclass(frozen=True)
@@ -71,23 +75,56 @@ class Config:
     metrics: MetricsSettings | None = None
 
 
-def load_daemon_config(path: Path) -> Config:
+def site_file(name: str = DAEMON_FILE) -> Path:
+    return Path(os.environ.get("RINGTRUE_CONFIG_DIR") or SITE_FOLDER, name)
+
+
+def chosen_file(given: Path | None, name: str = DAEMON_FILE) -> Path | None:
+    """The rule of every command: the file that was given, or else the site's if there is one."""
+    if given:
+        return given
+    try:
+        (path := site_file(name)).open("rb").close()
+    except FileNotFoundError:
+        return None
+    except PermissionError:
+        raise InputError(
+            f"you may not read {site_file(name)}, which has this site's settings: "
+            "use sudo, or give --config /dev/null for the defaults"
+        ) from None
+    return path
+
+
+def load_config(path: Path | None) -> Config:
+    """Without a path, the defaults."""
+    return _load(Config, path)
+
+
+def load_console_config(path: Path | None) -> ConsoleSettings:
+    return _load(ConsoleSettings, path)
+
+
+def load_daemon_config(path: Path | None) -> Config:
     """A configuration with a source, and a spool. Each file gets its own, so that two agents can run."""
+    if path is None:
+        raise InputError(f"there is no {site_file()}: give --config FILE")
     config = load_config(path)
     if not any(getattr(config, name) for name in SOURCES):
         raise InputError(f"{path}: no source is on: add one of the tables [{'], ['.join(SOURCES)}]")
-    own = default_store().with_name(f"spool-{hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]}")
+    own = stored.state(f"spool-{hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]}")
     return replace(config, events=replace(config.events, spool=config.events.spool or own))
 
 
-def load_config(path: Path) -> Config:
-    """Read and check a configuration. Paths in it are relative to its folder."""
+def _load(kind: type[Settings], path: Path | None) -> Settings:
+    """Paths in the file are relative to its folder."""
+    if path is None:
+        return kind()
     with path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
     try:
         if len(data) > MAX_BYTES:
             raise ValueError(f"a configuration may have at most {MAX_BYTES:,} bytes")
-        config: Config = _table(Config, tomllib.loads(data.decode("utf-8-sig")), "", path.absolute().parent)
+        config: Settings = _table(kind, tomllib.loads(data.decode("utf-8-sig")), "", path.absolute().parent)
     except UnicodeDecodeError:
         raise InputError(f"{path}: save this file as UTF-8") from None
     except RecursionError:
@@ -102,7 +139,8 @@ def _table(settings: Any, table: dict[str, Any], prefix: str, folder: Path) -> A
     known = {each.name: each for each in fields(settings) if each.init}
     for key in table:
         if key not in known:
-            raise ValueError(f"unknown key {prefix + key!r}: {_advice(key.lower(), prefix, list(known))}")
+            advice = _advice(key.lower(), prefix, list(known), in_tables=settings is not ConsoleSettings)
+            raise ValueError(f"unknown key {prefix + key!r}: {advice}")
     for key, each in known.items():
         if key not in table and each.default is MISSING and each.default_factory is MISSING:
             raise ValueError(f"{prefix}{key} is required")
@@ -113,11 +151,11 @@ def _table(settings: Any, table: dict[str, Any], prefix: str, folder: Path) -> A
         raise ValueError(f"{prefix}{error}") from None
 
 
-def _advice(key: str, prefix: str, known: list[str]) -> str:
+def _advice(key: str, prefix: str, known: list[str], in_tables: bool) -> str:
     """A key under the wrong table has most often had its own table's line left commented out."""
     tables = {name: (get_args(hint) or [hint])[0] for name, hint in get_type_hints(Config).items()}
     homes = [f"[{name}]" for name, settings in tables.items() if key in get_type_hints(settings)]
-    if homes and key not in known:
+    if in_tables and homes and key not in known:
         return f"it belongs under {' or '.join(homes)}"
     if close := difflib.get_close_matches(key, known, n=1):
         return f"did you mean {prefix}{close[0]}?"
