@@ -9,7 +9,8 @@ from agent.decide.identity import Speakers
 from agent.decide.voiceprints import Gallery
 from agent.detect import bundle
 from agent.detect.window import LAST_STEP
-from agent.leg import Event, Leg, LegInfo
+from agent.events.types import Event
+from agent.leg import Leg, LegInfo
 from agent.media.audio import Audio, Channel
 from agent.settings import ModelSettings, Policy
 

@@ -12,11 +12,10 @@ from agent.decide.prompts import Prompts
 from agent.decide.speech import SpeechFinder
 from agent.decide.tables import Tables
 from agent.detect.bundle import Bundle
+from agent.events.types import Answer, Event, Impersonation, LegEnd, LegEvent
 from agent.media.audio import Audio
 from agent.media.ticks import TICK_S, Ticks
 from agent.settings import Policy
-
-Event = dict[str, Any]
 
 BLOCK_S = 0.5
 """Audio is analysed in blocks this long, which cost far less than ticks, unless a first answer is near."""
@@ -36,6 +35,11 @@ class LegInfo:
     """Copied into every event: source, caller, callee, direction, peer."""
     pair: str | None = None
     """A key that only the two directions of one call share, so that each one's echo can be left out."""
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """The fields that all its events have."""
+        return {"leg": self.leg, "call_id": self.call_id, "codec": self.codec, **self.details}
 
 
 class Phase(Enum):
@@ -141,7 +145,7 @@ class Leg:
             "prompt_s": self._prompt_s,
         }
         counts = {key: round(value, 2) for key, value in seconds.items()} | {"packets": packets, "lost": lost}
-        self._emit("leg_end", {**outcome, **counts, "stopped": self._stopped})
+        self._emit(LegEnd, {**outcome, **counts, "stopped": self._stopped})
         return events + self._take_events()
 
     def _analyse(self, blocks: Iterable[Audio], last: bool = False) -> list[Event]:
@@ -188,11 +192,10 @@ class Leg:
             if not self._judge.accused:
                 self._judge.defer(reason, **fields)
 
-    def _emit(self, event: str, fields: dict[str, Any]) -> None:
-        info = self._info
-        about = {"leg": info.leg, "call_id": info.call_id, "codec": self._codec, **info.details}
-        at = {"at_s": round(self._audio_s, 2)} if event in ("commit", "defer", "impersonation") else {}
-        self._events.append({"event": event, **about, **fields, **at})
+    def _emit(self, kind: type[LegEvent], fields: dict[str, Any]) -> None:
+        at = {"at_s": round(self._audio_s, 2)} if issubclass(kind, Answer | Impersonation) else {}
+        fields = {**self._info.about, "codec": self._codec, **fields, **at}
+        self._events.append(kind(**fields))
 
     def _take_events(self) -> list[Event]:
         events, self._events = self._events, []

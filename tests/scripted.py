@@ -6,6 +6,7 @@ from agent.decide.identity import Speakers
 from agent.decide.tables import Scope, Table, Tables
 from agent.decide.voiceprints import Gallery, Voiceprint, unit
 from agent.detect.window import STEP_ENDS
+from agent.events.record import fields_of
 from agent.leg import Leg, LegInfo
 from agent.media.audio import Audio, Channel
 from agent.settings import Policy
@@ -86,8 +87,9 @@ def leg(fitted=None, known=None, bundle=None, details=(), **policy):
 
 
 def hear(*pieces, **settings):
-    return list(leg(**settings).play(pieces))
+    return list(map(fields_of, leg(**settings).play(pieces)))
 
 
 def story(events):
+    events = [event if isinstance(event, dict) else fields_of(event) for event in events]
     return [(event["event"], event.get("verdict") or event.get("reason")) for event in events]

@@ -11,6 +11,7 @@ import pytest
 
 from agent.decide import voiceprints
 from agent.engine import Engine
+from agent.events.record import fields_of
 from agent.ingest.recordings import read_recording
 from agent.leg import LegInfo
 from agent.media.audio import Audio, Channel
@@ -24,7 +25,7 @@ HOLD_MUSIC = sorted(Path("/usr/share/asterisk/moh").glob("*.wav"))
 def events(engine, audio, cuts=()):
     leg = engine.open(LegInfo("1", "call", audio.channel.codec))
     pieces = [replace(audio, samples=piece) for piece in np.split(audio.samples, cuts)]
-    return [event for piece in pieces for event in leg.feed(piece)] + leg.end()
+    return list(map(fields_of, [event for piece in pieces for event in leg.feed(piece)] + leg.end()))
 
 
 def clip(name):

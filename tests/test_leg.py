@@ -7,6 +7,7 @@ import pytest
 
 from agent.decide.tables import Scope
 from agent.decide.voiceprints import Voiceprint
+from agent.events.record import fields_of
 from agent.leg import Phase
 from agent.media.audio import Channel
 from tests.scripted import Scripted, hear, leg, silence, speakers, story, table, tables, voice
@@ -40,7 +41,7 @@ def test_each_side_has_its_own_threshold():
 
 
 def test_an_undecided_leg_is_deferred_while_the_call_is_up():
-    [defer] = leg().feed(voice(1, 4.1))
+    [defer] = map(fields_of, leg().feed(voice(1, 4.1)))
     assert (defer["reason"], defer["lean"], defer["speech_s"]) == ("undecided", "spoof", 4.04)
 
 
@@ -78,13 +79,13 @@ def test_a_failure_after_a_bonafide_commit_is_reported_and_the_leg_is_not_cleare
     one = leg()
     events = one.feed(voice(-5, 3)) + one.abandon(reason, detail="why") + one.feed(voice(9, 9)) + one.end()
     assert story(events) == [("commit", "bonafide"), ("defer", reason), ("leg_end", "deferred")]
-    assert (events[2]["stopped"], events[2]["reason"], events[2]["unheard_s"]) == (reason, reason, 9)
+    assert (events[2].stopped, events[2].reason, events[2].unheard_s) == (reason, reason, 9)
 
 
 def test_a_spoof_commit_outlasts_a_failure():
     one = leg()
     events = one.feed(voice(5, 3)) + one.abandon("codec") + one.end()
-    assert (story(events), events[1]["stopped"]) == ([("commit", "spoof"), ("leg_end", "spoof")], "codec")
+    assert (story(events), events[1].stopped) == ([("commit", "spoof"), ("leg_end", "spoof")], "codec")
 
 
 @pytest.mark.parametrize("broken", [lambda: 1 / 0, lambda: lambda speech: math.nan])
@@ -103,7 +104,7 @@ def test_a_leg_is_heard_again_after_overload():
     one = leg()
     events = one.miss(5) + one.miss(5) + one.feed(voice(5, 3)) + one.end()
     assert story(events) == [("defer", "overload"), ("commit", "spoof"), ("leg_end", "spoof")]
-    assert (events[1]["at_s"], events[2]["unheard_s"], events[2]["audio_s"]) == (11.8, 10, 13)
+    assert (events[1].at_s, events[2].unheard_s, events[2].audio_s) == (11.8, 10, 13)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +113,7 @@ def test_a_leg_is_heard_again_after_overload():
 def test_a_leg_ends_bonafide_only_if_most_of_it_was_heard(missed_s, verdict, reason):
     one = leg()
     *_, end = one.feed(voice(-5, 30)) + one.miss(missed_s) + one.end()
-    assert (end["verdict"], end.get("reason"), end["speech_s"]) == (verdict, reason, 30 + missed_s)
+    assert (end.verdict, end.reason, end.speech_s) == (verdict, reason, 30 + missed_s)
 
 
 def test_packet_sizes_change_nothing():
@@ -139,7 +140,7 @@ def test_an_abandoned_leg_says_why_once_and_is_not_scored():
         + one.end(packets=7, lost=2)
     )
     assert story(events) == [("defer", "encrypted"), ("leg_end", "deferred")]
-    assert (events[1]["p_spoof"], events[1]["packets"], events[1]["lost"]) == (None, 7, 2)
+    assert (events[1].p_spoof, events[1].packets, events[1].lost) == (None, 7, 2)
 
 
 def prototypes():

@@ -2,12 +2,12 @@
 
 import secrets
 from collections.abc import Mapping
-from typing import Any
 
 from agent.actions.control import CALLEE_VERDICT, CHANNEL_ID, VERDICT, WARN, Channel, Control
 from agent.actions.conversation import Block, Conversation
 from agent.actions.pbx import Pbx
 from agent.events.destination import Refused
+from agent.events.types import LegEvent
 from agent.settings import AsteriskSettings
 
 NAME, NUMBER, NUMBER_PRESENTATION = "CONNECTEDLINE(name)", "CONNECTEDLINE(num)", "CONNECTEDLINE(num-pres)"
@@ -41,10 +41,10 @@ class Manager(Control):
     def ping(self) -> None:
         self._act("Ping")
 
-    def channels_of(self, event: Mapping[str, Any]) -> list[str]:
+    def channels_of(self, event: LegEvent) -> list[str]:
         """Only a WebSocket tap's id is Asterisk's own. Any other is looked for in RINGTRUE_ID."""
-        call_id = event["call_id"]
-        if event.get("source") == "websocket":
+        call_id = event.call_id
+        if event.source == "websocket":
             return [call_id] if CHANNEL_ID.fullmatch(call_id) else []
         if call_id not in self._marked:
             self._marked = {}

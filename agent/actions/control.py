@@ -4,7 +4,8 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+
+from agent.events.types import LegEvent
 
 CHANNEL_ID = re.compile(r"\w[\w.@:-]*", re.ASCII)
 """Only such an id from an event is written into a command."""
@@ -34,7 +35,7 @@ class Control(ABC):
     def ping(self) -> None: ...
 
     @abstractmethod
-    def channels_of(self, event: Mapping[str, Any]) -> list[str]:
+    def channels_of(self, event: LegEvent) -> list[str]:
         """The ids of the channels that an event is about. The first is the one that began the call."""
 
     @abstractmethod

@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from agent.actions.control import CHANNEL_ID, Channel, Control
 from agent.actions.conversation import Conversation
-from agent.actions.pbx import Pbx
+from agent.actions.pbx import Pbx, Told
 from agent.events.destination import Refused
+from agent.events.types import Event, LegEvent
 from agent.settings import FreeSwitchSettings
 
 TONE = "tone_stream://%(200,0,700,900)"
@@ -22,9 +22,9 @@ class FreeSwitch(Pbx):
         super().__init__(settings)
         self._password = settings.password
 
-    def wants(self, event: Mapping[str, Any]) -> bool:
+    def wants(self, event: Event) -> bool:
         """By any other source the id is not FreeSWITCH's, and a caller could name someone else's channel."""
-        return super().wants(event) and event.get("source") == "websocket"
+        return isinstance(event, Told) and event.source == "websocket"
 
     def _log_in(self, conversation: Conversation) -> Control:
         return EventSocket(conversation, self._password)
@@ -42,8 +42,8 @@ class EventSocket(Control):
     def ping(self) -> None:
         self._api("version", "short")
 
-    def channels_of(self, event: Mapping[str, Any]) -> list[str]:
-        return [event["call_id"]]
+    def channels_of(self, event: LegEvent) -> list[str]:
+        return [event.call_id]
 
     def channel(self, id: str) -> Channel | None:
         if not CHANNEL_ID.fullmatch(id):

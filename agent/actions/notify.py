@@ -1,15 +1,14 @@
 """Tells people of alerts by email or chat, through Apprise."""
 
-import json
 import logging
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from agent.errors import InputError
 from agent.events.destination import Destination, Record, Refused
 from agent.events.record import moment_of
-from agent.events.severity import is_alert
+from agent.events.severity import Alert, is_alert
+from agent.events.types import Event, Impersonation
 from agent.settings import NotifySettings
 
 TIMEOUT_S = 30.0
@@ -18,7 +17,6 @@ IMPERSONATIONS = {
     "above_baseline": "The voice sounds like {}, but far more synthetic than their own recordings.",
     "wrong_voice": "The call is from a number of {}, but the voice is not theirs.",
 }
-DETAILS = {"caller": "From", "callee": "To", "direction": "Speaker", "call_id": "Call ID"}
 
 
 def notifiers(settings: NotifySettings) -> Iterator["Notifier"]:
@@ -43,11 +41,12 @@ class Notifier(Destination):
         self._service_name = str(service.service_name)
         self._apprise = apprise.Apprise(service, asset=asset)
 
-    def wants(self, event: Mapping[str, Any]) -> bool:
+    def wants(self, event: Event) -> bool:
         return is_alert(event)
 
     def send(self, record: Record) -> None:
-        self._notify(*message(json.loads(record.line)))
+        if is_alert(record.event):
+            self._notify(*message(record.event))
 
     def try_out(self, record: Record) -> str:
         self._notify("Ringtrue: test message", "`ringtrue check` sent this. Alerts will arrive the same way.")
@@ -61,20 +60,21 @@ class Notifier(Destination):
                 raise Refused(f"{self._service_name}: {causes or 'the message was not taken'}")
 
 
-def message(alert: Mapping[str, Any]) -> tuple[str, str]:
+def message(alert: Alert) -> tuple[str, str]:
     """The title and the body."""
-    if alert["event"] == "impersonation":
-        person = alert["sounds_like"]
+    if isinstance(alert, Impersonation):
+        person = alert.sounds_like
         title = f"Ringtrue: somebody may be posing as {person}"
-        finding = IMPERSONATIONS[alert["reason"]].format(person)
+        finding = IMPERSONATIONS[alert.reason].format(person)
     else:
         title, finding = "Ringtrue: possible fake voice on a call", "The voice is probably synthetic."
     lines = [f"{finding} Ringtrue can be wrong, so ask for another proof of identity.", ""]
-    lines.append(f"Time: {moment_of(alert['time']):%Y-%m-%d %H:%M:%S} UTC")
-    lines += [f"{label}: {_inert(alert[key])}" for key, label in DETAILS.items() if alert.get(key)]
-    lines.append(f"Gateway: {alert['node']}")
-    if alert.get("p_spoof") is not None:
-        lines.append(f"Score (p_spoof): {alert['p_spoof']:.3f}")
+    lines.append(f"Time: {moment_of(alert.time):%Y-%m-%d %H:%M:%S} UTC")
+    details = {"From": alert.caller, "To": alert.callee, "Speaker": alert.direction, "Call ID": alert.call_id}
+    lines += [f"{label}: {_inert(text)}" for label, text in details.items() if text]
+    lines.append(f"Gateway: {alert.node}")
+    if alert.p_spoof is not None:
+        lines.append(f"Score (p_spoof): {alert.p_spoof:.3f}")
     return title, "\n".join(lines)
 
 

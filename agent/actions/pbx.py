@@ -1,12 +1,10 @@
 """A PBX as a destination: one connection, over which verdicts are set and phones are warned."""
 
-import json
 import socket
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import Any
 
 from agent.actions.control import CALLEE_VERDICT, VERDICT, Channel, Control
 from agent.actions.conversation import Conversation
@@ -14,23 +12,27 @@ from agent.actions.warning import Warnings
 from agent.addresses import Address
 from agent.events.destination import TIMEOUT_S, Destination, Record
 from agent.events.severity import is_alert
+from agent.events.types import Commit, Defer, Event, Impersonation
 from agent.settings import PbxSettings
 from agent.settings.pbx import plain
 
 FOLLOW_EVERY_S = 0.25
 PING_EVERY_S = 15.0
 
+Told = Commit | Defer | Impersonation
+"""The events that a PBX is told of."""
 
-def variables(event: Mapping[str, Any], channel: Channel) -> dict[str, str]:
+
+def variables(event: Told, channel: Channel) -> dict[str, str]:
     """What an event changes. The verdict comes last, so a dialplan that sees it sees the rest."""
-    verdict = CALLEE_VERDICT if event.get("direction") == "callee" else VERDICT
+    verdict = CALLEE_VERDICT if event.direction == "callee" else VERDICT
     prefix = verdict.removesuffix("_VERDICT")
-    if event["event"] == "impersonation":
-        return {f"{prefix}_IMPERSONATION": plain(event["sounds_like"]) or "unknown"}
+    if isinstance(event, Impersonation):
+        return {f"{prefix}_IMPERSONATION": plain(event.sounds_like) or "unknown"}
     if channel.variables.get(verdict) == "spoof":  # Final for the call, whatever its other legs say.
         return {}
-    p_spoof = "" if event["p_spoof"] is None else f"{event['p_spoof']:.5f}"
-    return {f"{prefix}_P_SPOOF": p_spoof, verdict: event.get("verdict", "deferred")}
+    p_spoof = "" if event.p_spoof is None else f"{event.p_spoof:.5f}"
+    return {f"{prefix}_P_SPOOF": p_spoof, verdict: event.verdict if isinstance(event, Commit) else "deferred"}
 
 
 class Pbx(Destination):
@@ -43,12 +45,12 @@ class Pbx(Destination):
         self._control: Control | None = None
         self._checked_at = 0.0
 
-    def wants(self, event: Mapping[str, Any]) -> bool:
-        return event["event"] in ("commit", "defer", "impersonation")
+    def wants(self, event: Event) -> bool:
+        return isinstance(event, Told)
 
     def send(self, record: Record) -> None:
-        event = json.loads(record.line)
-        self._connected(lambda control: self._apply(control, event))
+        if isinstance(event := record.event, Told):
+            self._connected(lambda control: self._apply(control, event))
 
     def check(self) -> None:
         """Keep the connection up, follow the suspect calls, and raise what the PBX refused meanwhile."""
@@ -70,7 +72,7 @@ class Pbx(Destination):
         with suppress(OSError):  # Closing flushes, which fails if the PBX has gone.
             self._connection.close()
 
-    def _apply(self, control: Control, event: Mapping[str, Any]) -> None:
+    def _apply(self, control: Control, event: Told) -> None:
         for place, id in enumerate(control.channels_of(event)):
             if channel := control.channel(id):
                 if changes := variables(event, channel):

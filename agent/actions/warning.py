@@ -1,12 +1,13 @@
 """Warns whoever is talking to a suspect, and follows the call as it is answered and transferred."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from agent.actions.control import Channel, Control
 from agent.events.destination import Refused
+from agent.events.severity import Alert
+from agent.events.types import Impersonation
 from agent.settings import PbxSettings
 from agent.settings.pbx import plain
 
@@ -39,13 +40,13 @@ class Warnings:
     def __bool__(self) -> bool:
         return bool(self._calls)
 
-    def add(self, control: Control, speaker: Channel, alert: Mapping[str, Any]) -> None:
+    def add(self, control: Control, speaker: Channel, alert: Alert) -> None:
         """Show the text at once. The tone waits for `follow`."""
         if not (self._settings.display or self._settings.tone) or not _is_the_speaker(speaker, alert):
             return
         call = self._calls.setdefault(speaker.id, _Call(plain(self._settings.spoof_text)))
-        if alert["event"] == "impersonation":
-            call.text = plain(self._settings.impersonation_text.replace("{name}", alert["sounds_like"]))
+        if isinstance(alert, Impersonation):
+            call.text = plain(self._settings.impersonation_text.replace("{name}", alert.sounds_like))
         if len(self._calls) > MOST_CALLS:
             del self._calls[next(iter(self._calls))]
         self._show(control, call, control.phones(speaker))
@@ -79,8 +80,8 @@ class Warnings:
         return True
 
 
-def _is_the_speaker(channel: Channel, alert: Mapping[str, Any]) -> bool:
+def _is_the_speaker(channel: Channel, alert: Alert) -> bool:
     """Whether the suspect is surely on this channel. If not, its peer may be the suspect."""
-    if alert.get("source") in TAPS:
-        return alert.get("direction") != "callee"
-    return alert.get("direction") == "caller" and channel.began_call
+    if alert.source in TAPS:
+        return alert.direction != "callee"
+    return alert.direction == "caller" and channel.began_call

@@ -6,8 +6,8 @@ import time
 from typing import get_args
 
 from agent.events.destination import TIMEOUT_S, Destination, Record, Refused
-from agent.events.record import Fields
 from agent.events.tls import client_context
+from agent.events.types import Event
 from agent.settings import WebhookSettings
 from agent.settings.outputs import EventName
 
@@ -23,15 +23,15 @@ class Webhook(Destination):
     name = "webhook"
     durable = True
     max_bytes = 100_000
-    withheld = ()
+    takes_voiceprints = True
 
     def __init__(self, settings: WebhookSettings) -> None:
         self._settings = settings
         self._events = get_args(EventName) if "all" in settings.events else settings.events
         self._tls = client_context(self.name, settings.ca)
 
-    def wants(self, event: Fields) -> bool:
-        return event["event"] in self._events
+    def wants(self, event: Event) -> bool:
+        return event.name() in self._events
 
     def send(self, record: Record) -> None:
         try:  # A client's own timeouts apply to each read, so they would not stop an answer that drips.

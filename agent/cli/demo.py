@@ -19,8 +19,8 @@ from agent.demo.phone import TIMEOUT_S, call_by_audiosocket, call_by_sip
 from agent.demo.ports import HOST, free_port
 from agent.engine import Engine
 from agent.errors import InputError
+from agent.events.record import Fields
 from agent.ingest.sip import source as sip
-from agent.leg import Event
 from agent.settings import (
     AudioSocketSettings,
     Config,
@@ -75,9 +75,9 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def _show_until(kind: str, collector: socket.socket, *jobs: Future[Any]) -> list[Event]:
+def _show_until(kind: str, collector: socket.socket, *jobs: Future[Any]) -> list[Fields]:
     """Print syslog's records as they come, up to an event of this kind. A job that fails raises its error."""
-    events: list[Event] = []
+    events: list[Fields] = []
     deadline = time.monotonic() + TIMEOUT_S
     while not events or events[-1]["event"] != kind:
         try:
@@ -93,7 +93,7 @@ def _show_until(kind: str, collector: socket.socket, *jobs: Future[Any]) -> list
     return events
 
 
-def _outcome(events: list[Event]) -> str:
+def _outcome(events: list[Fields]) -> str:
     answer = [event for event in events if event["event"] in ("commit", "defer")][-1]
     verdict = answer.get("verdict") or f"deferred ({answer['reason']})"
     return f"{verdict} after {answer['speech_s']} s of speech, p_spoof {answer['p_spoof']}"

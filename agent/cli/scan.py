@@ -12,9 +12,8 @@ from tqdm import tqdm
 from agent.cli.config import add_config
 from agent.detect.heap import release_memory, share_heap
 from agent.engine import Engine
-from agent.events.record import render
+from agent.events.record import Fields, render
 from agent.ingest.recordings.survey import survey
-from agent.leg import Event
 from agent.offline.scan import Result, scan
 from agent.offline.scanreport import ScanReport
 from agent.offline.sheets import aligned, printable
@@ -114,7 +113,7 @@ def _clock(seconds: float) -> str:
     return "{}:{:02}".format(*divmod(round(seconds), 60))
 
 
-def _why(latest: dict[str, Event]) -> str:
+def _why(latest: dict[str, Fields]) -> str:
     end = latest["leg_end"]
     spans = [f"{_clock(each['start_s'])}-{_clock(each['end_s'])}" for each in end["stretches"]]
     where = ", ".join(spans[:MOST_SPANS]) + (" and later" if len(spans) > MOST_SPANS else "")
@@ -127,7 +126,7 @@ def _why(latest: dict[str, Event]) -> str:
     return str(latest.get("defer", {}).get("detail") or REASONS.get(end["reason"], end["reason"]))
 
 
-def _leg(path: str, event: Event) -> str:
+def _leg(path: str, event: Fields) -> str:
     words = [path]
     if "channel" in event:
         words.append(f"channel {event['channel']}")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from agent.decide.drift import DriftMonitor
-from agent.leg import Event
+from agent.events.types import Answer, Event, LegEnd
 
 
 class FirstAnswers:
@@ -16,9 +16,9 @@ class FirstAnswers:
 
     def publish(self, event: Event) -> None:
         self._publish(event)
-        if event["event"] == "leg_end":
-            self._answered.discard(event["leg"])
-        elif event["event"] in ("commit", "defer") and event["leg"] not in self._answered:
-            self._answered.add(event["leg"])
-            if drift := self.monitor.observe(event):
+        if isinstance(event, LegEnd):
+            self._answered.discard(event.leg)
+        elif isinstance(event, Answer) and event.leg not in self._answered:
+            self._answered.add(event.leg)
+            if drift := self.monitor.observe(event.table, event.scores, event.iss):
                 self._publish(drift)

@@ -12,10 +12,11 @@ from agent.demo.ports import HOST, free_port
 from agent.engine import Engine
 from agent.errors import InputError
 from agent.events.destination import Record, Refused
-from agent.events.record import stamp
+from agent.events.record import time_of
 from agent.events.spool import DiskSpool, SpoolInUse, lock_folder
+from agent.events.types import Check, Event
 from agent.ingest.source import new_leg_id
-from agent.leg import Event, LegInfo
+from agent.leg import LegInfo
 from agent.media.codecs import open_decoder
 from agent.media.codecs.base import CodecError
 from agent.media.formats import Format
@@ -143,7 +144,7 @@ def _destinations(config: Config) -> Iterator[Result]:
         return
     for destination in destinations:
         try:
-            event = stamp({"event": "check", "id": new_leg_id(), "node": config.events.node})
+            event = Check(time=time_of(), id=new_leg_id(), node=config.events.node)
             yield Result("ok", destination.name, destination.try_out(Record.of(event)))
         except (OSError, Refused) as error:
             advice = f"See that the other end is running and reachable, and agrees with [{destination.name}]."

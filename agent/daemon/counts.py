@@ -5,7 +5,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 
-from agent.events.record import Fields
+from agent.events.types import CallRefused, Commit, Defer, Event, SourceError
 
 WINDOW_S = 65.0
 """A little over a minute, so that a fault that is reported once a minute is always in it."""
@@ -30,16 +30,16 @@ class Counts:
         with self._lock:
             self._totals[name, label] = total
 
-    def note(self, event: Fields) -> None:
-        self.add("events", kind := event["event"])
-        if kind == "commit":
-            self.add("commits", event["verdict"])
-        elif kind == "defer":
-            self.add("defers", event["reason"])
-        elif kind == "call_refused":
-            self.add("calls_refused", event["reason"])
-        elif kind == "source_error":
-            self.add("source_errors", "peer" if "peer" in event else "source")
+    def note(self, event: Event) -> None:
+        self.add("events", event.name())
+        if isinstance(event, Commit):
+            self.add("commits", event.verdict)
+        elif isinstance(event, Defer):
+            self.add("defers", event.reason)
+        elif isinstance(event, CallRefused):
+            self.add("calls_refused", event.reason)
+        elif isinstance(event, SourceError):
+            self.add("source_errors", "peer" if event.peer else "source")
 
     def totals(self) -> Counter[Key]:
         with self._lock:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from agent.daemon.pool import Pool
+from agent.events.types import Event
 from agent.ingest.duplex import Duplex
 from agent.ingest.source import IgnoredLeg, LegSink, OpenLeg
-from agent.leg import Event, LegInfo
+from agent.leg import LegInfo
 from agent.settings import LegFilter
 
 log = logging.getLogger(__name__)

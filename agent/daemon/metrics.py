@@ -1,17 +1,25 @@
 """Prometheus metrics. No label holds text that a peer chose."""
 
 from collections.abc import Iterator, Mapping
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from agent.daemon.health import PROBLEMS, Health
 from agent.events.severity import LEVELS
+from agent.events.types import (
+    Commit,
+    Defer,
+    DeferReason,
+    Event,
+    Impersonation,
+    LegEnd,
+    RefusalReason,
+    SourceRestarted,
+)
 
-EVENTS = ("commit", "defer", "impersonation", "leg_end", "source_restarted", *LEVELS)
-DEFERS = ("undecided", "hangup", "iss", "faint", "no_speech")
-UNJUDGED = ("no_media", "codec", "encrypted", "overload", "error")
-REFUSALS = ("not_allowed", "bad_token", "call_limit", "codec", "bad_request")
+EVENTS: tuple[type[Event], ...] = (Commit, Defer, Impersonation, LegEnd, SourceRestarted, *LEVELS)
 
 
 def registry_of(health: Health) -> CollectorRegistry:
@@ -45,10 +53,15 @@ class _Collector:
         sources = [source.name for source in self._health.sources]
         destinations = [outbox.destination.name for outbox in self._health.outboxes]
         for name, meaning, label, known in (
-            ("events", "Events, by name", "event", EVENTS),
+            ("events", "Events, by name", "event", tuple(kind.name() for kind in EVENTS)),
             ("commits", "Commits, by verdict", "verdict", ("spoof", "bonafide")),
-            ("defers", "Defers, by reason", "reason", DEFERS + UNJUDGED),
-            ("calls_refused", "Calls and connections that were turned away", "reason", REFUSALS),
+            ("defers", "Defers, by reason", "reason", get_args(DeferReason)),
+            (
+                "calls_refused",
+                "Calls and connections that were turned away",
+                "reason",
+                get_args(RefusalReason),
+            ),
             ("legs_opened", "Legs that came in", "source", sources),
             ("outbox_dropped", "Events that were given up", "destination", destinations),
         ):

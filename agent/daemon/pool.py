@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 
 from agent.daemon.queued import QueuedLeg, Step
 from agent.engine import Engine
-from agent.leg import Event, LegInfo, Phase
+from agent.events.types import Defer, Event
+from agent.leg import LegInfo, Phase
 from agent.media.audio import Audio
 from agent.settings import PoolSettings
 
@@ -234,11 +235,10 @@ class Pool:
                 return leg
 
     def _count(self, event: Event) -> None:
-        overloaded = event["event"] == "defer" and event["reason"] == "overload"
-        failed = event["event"] == "defer" and event["reason"] == "error"
-        with self.lock:
-            self._totals.overloaded += overloaded
-            self._totals.failed += failed
+        if isinstance(event, Defer):
+            with self.lock:
+                self._totals.overloaded += event.reason == "overload"
+                self._totals.failed += event.reason == "error"
 
     def _settle(self, leg: QueuedLeg) -> None:
         self.busy_s += time.monotonic() - self._running.pop(leg)

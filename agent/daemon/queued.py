@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
-from agent.leg import Event, Leg, Phase
+from agent.events.types import Event
+from agent.leg import Leg, Phase
 from agent.media.audio import Audio
 
 MONITORING_TURN_S = 1.0

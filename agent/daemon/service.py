@@ -23,6 +23,7 @@ from agent.detect.heap import release_memory
 from agent.engine import Engine
 from agent.events.publisher import Publisher
 from agent.events.spool import DiskSpool, NullSpool, Spool
+from agent.events.types import HealthChanged, Heartbeat, Ready, Reloaded, ReloadFailed, SourceError
 from agent.ingest.source import Source
 from agent.settings import Config
 
@@ -79,9 +80,7 @@ class Service:
 
         sources = {name: open_source() for name, open_source in openers.items()}
         described = {name: source.describe() for name, source in sources.items()}
-        self._publish(
-            {"event": "ready", "version": self._version, "sources": described, **readiness.describe(engine)}
-        )
+        self._publish(Ready(version=self._version, sources=described, **readiness.describe(engine)))
         for event in ledger.orphans():
             self._publish(event)
         for watch in watches:
@@ -111,31 +110,34 @@ class Service:
             new = old.reloaded()
             described = readiness.describe(new)
         except Exception as error:  # Whatever is wrong with a file, the calls go on.
-            self._publish({"event": "reload_failed", "error": str(error)})
+            self._publish(ReloadFailed(error=str(error)))
             return
         if new.tables != old.tables:
             self._answers.monitor = DriftMonitor(new.tables)
         self._pool.engine = new
-        self._publish({"event": "reloaded", **described})
+        self._publish(Reloaded(**described))
 
     def _announce(self, problems: dict[str, str]) -> None:
         """A site that has no Prometheus learns of each change from its log."""
-        state = {"healthy": not problems, "problems": problems}
         if problems.keys() != self._problems:
             for name in problems.keys() - self._problems:
                 log.error("unhealthy: %s", problems[name])
             self._problems = set(problems)
-            self._publish({"event": "health", **state})
+            self._publish(HealthChanged(healthy=not problems, problems=problems))
             notify(f"STATUS=Unhealthy: {', '.join(problems)}" if problems else "STATUS=Healthy")
         if time.monotonic() >= self._heartbeat_at:
             self._heartbeat_at = time.monotonic() + HEARTBEAT_S
-            self._publish({"event": "heartbeat", **state, "legs": self._pool.legs, "version": self._version})
+            self._publish(
+                Heartbeat(
+                    healthy=not problems, problems=problems, legs=self._pool.legs, version=self._version
+                )
+            )
 
     def _run(self, source: Source, watch: SourceWatch) -> None:
         try:
             source.run(watch, watch.stop)
         except Exception as error:
             log.exception("the %s source failed", watch.name)
-            self._publish({"event": "source_error", "source": watch.name, "error": str(error)})
+            self._publish(SourceError(source=watch.name, error=str(error)))
             self.failed = True
             self._stop.set()

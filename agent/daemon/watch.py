@@ -4,8 +4,9 @@ import threading
 import time
 
 from agent.daemon.counts import Counts
+from agent.events.types import Event
 from agent.ingest.source import Consumer, OpenLeg
-from agent.leg import Event, LegInfo
+from agent.leg import LegInfo
 
 
 class PolledStop(threading.Event):

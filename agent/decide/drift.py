@@ -4,11 +4,12 @@ import math
 import threading
 from collections import defaultdict, deque
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from agent.decide.tables import Spread, Tables
+from agent.events.types import Drift
 
 LEGS = 150
 """The latest legs of each table that are compared with its reference."""
@@ -41,25 +42,27 @@ class DriftMonitor:
         self._recent: dict[str, deque[tuple[float, float]]] = defaultdict(lambda: deque(maxlen=LEGS))
         self._lock = threading.Lock()
 
-    def observe(self, answer: Mapping[str, Any]) -> dict[str, Any] | None:
-        """A `drift` event, at most once in every `LEGS` legs of a table."""
-        name = answer["table"]
-        if name not in self._references or answer["iss"] is None:
+    def observe(self, table: str | None, scores: Mapping[str, float], iss: float | None) -> Drift | None:
+        """Takes those fields of an answer. Gives an event at most once in every `LEGS` legs of a table."""
+        if table not in self._references or iss is None:
             return None
-        reference = self._references[name]
+        reference = self._references[table]
         with self._lock:
-            recent = self._recent[name]
-            recent.append((answer["scores"]["fused"], answer["iss"]))
+            recent = self._recent[table]
+            recent.append((scores["fused"], iss))
             if len(recent) < LEGS:
                 return None
-            scores, iss = np.array(recent).T
-            fake_share = min(2 * float(np.mean(scores > reference["spoof_score"].median)), 1)
-            for measure, values in (("score", scores), ("iss", iss)):
+            fused, sensitivities = np.array(recent).T
+            fake_share = min(2 * float(np.mean(fused > reference["spoof_score"].median)), 1)
+            measures: dict[Literal["score", "iss"], Any] = {"score": fused, "iss": sensitivities}
+            for measure, values in measures.items():
                 expected, errors = excess(
                     values, reference[f"bonafide_{measure}"], reference[f"spoof_{measure}"], fake_share
                 )
                 if errors > ERRORS:
                     recent.clear()
-                    means = {"mean": round(float(values.mean()), 4), "expected": round(expected, 4)}
-                    return {"event": "drift", "table": name, "measure": measure, **means, "legs": LEGS}
+                    mean = round(float(values.mean()), 4)
+                    return Drift(
+                        table=table, measure=measure, mean=mean, expected=round(expected, 4), legs=LEGS
+                    )
         return None

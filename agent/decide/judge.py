@@ -16,6 +16,7 @@ from agent.decide.tables import Tables, log_odds, probability
 from agent.decide.voices import Voice
 from agent.detect.bundle import Bundle
 from agent.detect.window import LAST_STEP, Window
+from agent.events.types import Answer, Commit, Defer, Impersonation, IssFlag, LegEvent
 from agent.media.levels import LIKE_ECHO_DB, LevelSorter, Speech, Talker
 from agent.settings import Policy
 
@@ -48,7 +49,7 @@ class FirstWindow:
 
 
 class Judge:
-    """`emit` takes an event's name and its fields."""
+    """`emit` takes an event's type and its fields."""
 
     def __init__(
         self,
@@ -57,7 +58,7 @@ class Judge:
         policy: Policy,
         speakers: Speakers | None,
         details: Mapping[str, str],
-        emit: Callable[[str, dict[str, Any]], None],
+        emit: Callable[[type[LegEvent], dict[str, Any]], None],
     ) -> None:
         self._bundle, self._tables, self._policy, self._emit = bundle, tables, policy, emit
         self._clear_at, self._accuse_at = map(
@@ -224,25 +225,25 @@ class Judge:
         repeated = self._commit and self._commit[0] == verdict
         self._commit, self._voice = (verdict, decision), voice
         if not repeated:
-            self._announce("commit", {"verdict": verdict}, decision)
+            self._announce(Commit, {"verdict": verdict}, decision)
         return True
 
     def _defer(self, reason: str, decision: Decision, **fields: Any) -> None:
         self._reason = reason
-        self._announce("defer", {"reason": reason, "lean": decision.lean, **fields}, decision)
+        self._announce(Defer, {"reason": reason, "lean": decision.lean, **fields}, decision)
 
-    def _announce(self, event: str, fields: dict[str, Any], decision: Decision) -> None:
+    def _announce(self, kind: type[Answer], fields: dict[str, Any], decision: Decision) -> None:
         voice = self._voice.number if self._voice else None
-        self._emit(event, {**fields, **self._progress(), "voice": voice, **decision.fields()})
+        self._emit(kind, {**fields, **self._progress(), "voice": voice, **decision.fields()})
         if decision.flagged and not self._flagged:
             self._flagged = True
             flag = {"detector": "fused", "threshold": decision.iss_threshold}
-            self._emit("iss_flag", {**flag, **decision.summary(), **decision.naming})
+            self._emit(IssFlag, {**flag, **decision.summary(), **decision.naming})
 
     def _report_impersonations(self, final: bool = False) -> None:
         if self._impersonations:
             for fields in self._impersonations.review(self._monitor.voices, final=final):
-                self._emit("impersonation", {**fields, **self._progress()})
+                self._emit(Impersonation, {**fields, **self._progress()})
 
     def _progress(self) -> dict[str, float]:
         return {"speech_s": round(self._monitor.analysed_s, 2)}

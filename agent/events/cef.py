@@ -5,8 +5,9 @@ from functools import cache
 from importlib.metadata import version
 
 from agent.diagnostics import printable
-from agent.events.destination import Record
-from agent.events.record import moment_of
+from agent.events.record import fields_of, moment_of
+from agent.events.severity import level_of
+from agent.events.types import Event
 
 SEVERITIES = {"info": 1, "notice": 3, "error": 6, "warning": 8}
 KEYS = {
@@ -32,18 +33,19 @@ LABELLED = {
 ESCAPES = {"\\": "\\\\", "=": "\\=", "\n": "\\n", "\r": "\\r"}
 
 
-def render(record: Record) -> str:
+def render(event: Event) -> str:
     """Fields for which CEF has no key go in `msg`, as JSON."""
-    event = json.loads(record.line)
-    del event["event"]
-    pairs: dict[str, object] = {"rt": round(moment_of(event.pop("time")).timestamp() * 1000)}
+    rest = {"schema": event.schema, **fields_of(event)}
+    del rest["event"], rest["time"]
+    pairs: dict[str, object] = {"rt": round(moment_of(event.time).timestamp() * 1000)}
     for name, key in (KEYS | LABELLED).items():
-        if (value := event.pop(name, None)) is not None:
+        if (value := rest.pop(name, None)) is not None:
             pairs |= {key: value} | ({f"{key}Label": name} if name in LABELLED else {})
-    fields = {**pairs, "msg": json.dumps(event, separators=(",", ":"))}
+    fields = {**pairs, "msg": json.dumps(rest, separators=(",", ":"))}
     extension = " ".join(f"{key}={_escape(str(value))}" for key, value in fields.items())
-    name = f"{record.kind} {pairs.get('outcome', pairs.get('reason', ''))}".strip()
-    return f"CEF:0|Ringtrue|Ringtrue|{_version()}|{record.kind}|{name}|{SEVERITIES[record.level]}|{extension}"
+    name = f"{event.name()} {pairs.get('outcome', pairs.get('reason', ''))}".strip()
+    severity = SEVERITIES[level_of(event)]
+    return f"CEF:0|Ringtrue|Ringtrue|{_version()}|{event.name()}|{name}|{severity}|{extension}"
 
 
 @cache

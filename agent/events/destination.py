@@ -4,27 +4,29 @@ import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from agent.events.limits import COLLECTOR_BYTES, fit
-from agent.events.record import Fields
-from agent.events.severity import Priority, level_of, priority_of
+from agent.events.severity import Priority, priority_of
+from agent.events.types import Event, Heartbeat, LegEnd
 
 TIMEOUT_S = 5.0
 
 
 class Record(NamedTuple):
-    """A rendered event, with what queues and headers need to know of it."""
+    """An event as one destination gets it, and its line of JSON."""
 
-    id: str
-    level: str
-    time: str
-    kind: str
+    event: Event
     line: str
     priority: Priority
 
     @classmethod
-    def of(cls, event: Fields, max_bytes: int = COLLECTOR_BYTES) -> "Record":
-        line = fit(event, max_bytes)
-        return cls(event["id"], level_of(event), event["time"], event["event"], line, priority_of(event))
+    def of(cls, event: Event, max_bytes: int = COLLECTOR_BYTES) -> "Record":
+        return cls(*fit(event, max_bytes), priority_of(event))
+
+    @property
+    def id(self) -> str:
+        return self.event.id
 
     @property
     def alert(self) -> bool:
@@ -48,18 +50,20 @@ class Destination(ABC):
     """Whether its events are still wanted after a restart."""
     max_bytes = COLLECTOR_BYTES
     """The longest line that it takes."""
-    withheld: tuple[str, ...] = ("voiceprint",)
-    """Fields that it is not sent. A voiceprint is biometric data, which has no place in a log."""
+    takes_voiceprints = False
+    """A voiceprint is biometric data, which has no place in a log."""
     resend_s = 0.0
     """How long after `send` a failure may yet show that the event was lost."""
     patience_s = math.inf
     """How long an event that cannot be delivered waits before it is given up, even if it is an alert."""
 
-    def wants(self, event: Fields) -> bool:
-        return bool(event["event"] != "heartbeat")
+    def wants(self, event: Event) -> bool:
+        return not isinstance(event, Heartbeat)
 
-    def record_of(self, event: Fields) -> Record:
-        return Record.of({key: event[key] for key in event if key not in self.withheld}, self.max_bytes)
+    def record_of(self, event: Event) -> Record:
+        if isinstance(event, LegEnd) and not self.takes_voiceprints:
+            event = replace(event, voiceprint=None)
+        return Record.of(event, self.max_bytes)
 
     @abstractmethod
     def send(self, record: Record) -> None:

@@ -1,9 +1,12 @@
 """Keeps an event within the sizes that collectors accept by default."""
 
 import json
-from typing import Any
+from typing import Any, TypeVar
 
-from agent.events.record import Fields, render
+from msgspec.structs import asdict, replace
+
+from agent.events.record import fields_of, render
+from agent.events.types import Event, LegEvent, SourceEvent
 
 COLLECTOR_BYTES = 3800
 """`journalctl -o json` hides a message of 4,096 bytes. CEF's escapes can double this, and rsyslog cuts a
@@ -17,19 +20,21 @@ NEVER_CUT = {"event", "time", "id", "node", "leg", "verdict", "reason", "clipped
 CALL_ID_BYTES = 600
 """A `call_id` is cut by itself alone, so that it is the same in all the events of a call."""
 
-
-def clip_texts(event: Fields) -> dict[str, Any]:
-    limit = PEER_TEXT if "leg" in event or "source" in event else OWN_TEXT
-    clipped = {key: value[:limit] if isinstance(value, str) else value for key, value in event.items()}
-    while _size(clipped.get("call_id")) > CALL_ID_BYTES:
-        clipped["call_id"] = clipped["call_id"][:-10]
-    return clipped
+SomeEvent = TypeVar("SomeEvent", bound=Event)
 
 
-def fit(event: Fields, max_bytes: int) -> str:
-    """The event's line. Until it fits, its largest field is halved, and is named in `clipped`."""
-    fields = dict(event)
-    while len(line := render(fields)) > max_bytes:
+def clip_texts(event: SomeEvent) -> SomeEvent:
+    limit = PEER_TEXT if isinstance(event, LegEvent | SourceEvent) else OWN_TEXT
+    texts = {key: value[:limit] for key, value in asdict(event).items() if isinstance(value, str)}
+    while _size(texts.get("call_id")) > CALL_ID_BYTES:
+        texts["call_id"] = texts["call_id"][:-10]
+    return replace(event, **texts)
+
+
+def fit(event: Event, max_bytes: int) -> tuple[Event, str]:
+    """The event and its line. Until that fits, the largest field is halved, and is named in `clipped`."""
+    while len(line := render(event)) > max_bytes:
+        fields = fields_of(event)
         sizes = {
             key: _size(value)
             for key, value in fields.items()
@@ -40,9 +45,9 @@ def fit(event: Fields, max_bytes: int) -> str:
         if not sizes:
             break
         largest = max(texts or sizes, key=sizes.__getitem__)
-        fields[largest] = _first_half(fields[largest])
-        fields["clipped"] = sorted({*fields.get("clipped", ()), largest})
-    return line
+        clipped = sorted({*(event.clipped or ()), largest})
+        event = replace(event, **{largest: _first_half(fields[largest])}, clipped=clipped)
+    return event, line
 
 
 def _first_half(value: str | list[Any] | dict[str, Any]) -> Any:

@@ -1,20 +1,19 @@
 """A bounded queue in front of each destination, so that a slow or absent one holds up nothing else."""
 
 import heapq
-import json
 import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any
 
 from agent.events.destination import Destination, Interrupted, Record
 from agent.events.limits import clip_texts
 from agent.events.queue import Entry, EventQueue
-from agent.events.record import moment_of
+from agent.events.record import moment_of, parse
 from agent.events.severity import Priority
 from agent.events.spool import NullSpool, Spool
+from agent.events.types import DeliveryFailed, Event, EventsDropped
 
 CHECK_S = 0.5
 FIRST_BACKOFF_S = 0.5
@@ -43,7 +42,7 @@ class Outbox:
     """
 
     def __init__(
-        self, destination: Destination, report: Callable[[dict[str, Any]], None], spool: Spool, capacity: int
+        self, destination: Destination, report: Callable[[Event], None], spool: Spool, capacity: int
     ) -> None:
         self.destination = destination
         self.capacity = capacity
@@ -109,12 +108,12 @@ class Outbox:
                 if key == DROPPED:
                     self._unreported += int(text)
                     continue
-                record = self.destination.record_of(clip_texts(json.loads(text)))
-                moment_of(record.time)
-                if record.id != key or not record.kind.isidentifier():
+                record = self.destination.record_of(clip_texts(parse(text)))
+                moment_of(record.event.time)
+                if record.id != key:
                     raise ValueError(key)
                 self._waiting.add(Entry(record))
-            except (ValueError, LookupError, TypeError, AttributeError):
+            except ValueError:
                 log.error(
                     "a spooled event for %s is damaged and is given up: %s", self.destination.name, text
                 )
@@ -252,11 +251,11 @@ class Outbox:
                 return
             count, self._unreported = self._unreported, 0
             self._spool.remove(self.destination.name, DROPPED)
-        self._report({"event": "events_dropped", "destination": self.destination.name, "count": count})
+        self._report(EventsDropped(destination=self.destination.name, count=count))
 
     def _warn(self, error: Exception, fate: str) -> None:
         if time.monotonic() > self._quiet_until:
             self._quiet_until = time.monotonic() + WARN_EVERY_S
             name, cause = self.destination.name, str(error) or type(error).__name__
             log.warning("cannot send events to %s (%s); %s", name, cause, fate)
-            self._report({"event": "delivery_failed", "destination": name, "error": cause})
+            self._report(DeliveryFailed(destination=name, error=cause))

@@ -3,15 +3,14 @@
 import logging
 import threading
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import structlog
 
 from agent.events import chain
 from agent.events.destination import Destination
 from agent.events.outbox import Outbox
-from agent.events.record import fields_of
 from agent.events.spool import NullSpool, Spool
+from agent.events.types import Event
 from agent.settings import EventSettings
 
 log = logging.getLogger(__name__)
@@ -20,15 +19,13 @@ log = logging.getLogger(__name__)
 class _Outboxes(list[Outbox]):
     """The end of the chain, which structlog calls the wrapped logger."""
 
-    def msg(self, /, **event: Any) -> None:
+    def msg(self, event: Event) -> None:
         for outbox in self:
             try:
                 if outbox.destination.wants(event):
                     outbox.put(outbox.destination.record_of(event))
             except Exception:  # The other destinations must still get it.
-                log.exception(
-                    "a %s event could not be queued for %s", event["event"], outbox.destination.name
-                )
+                log.exception("a %s event could not be queued for %s", event.name(), outbox.destination.name)
 
 
 class Publisher:
@@ -54,11 +51,9 @@ class Publisher:
         for outbox in self.outboxes:
             outbox.start()
 
-    def publish(self, event: object) -> None:
-        """The one entrance to the chain. It takes whatever `fields_of` does."""
-        fields = fields_of(event)
+    def publish(self, event: Event) -> None:
         with self._lock, self._spool.transaction():  # Every destination gets events in the same order.
-            self._log.msg(**fields)
+            self._log.msg(event)
 
     def summarise_floods(self, *, final: bool = False) -> None:
         """To be called several times a second."""

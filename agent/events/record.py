@@ -1,5 +1,6 @@
-"""An event as it leaves the program."""
+"""An event's JSON form. Reports read that form, since it is also what logs and other releases give them."""
 
+import json
 import math
 from collections.abc import Mapping
 from datetime import datetime, timezone
@@ -8,40 +9,30 @@ from typing import Any, cast
 import msgspec
 from structlog.processors import JSONRenderer
 
-Fields = Mapping[str, Any]
+from agent.events.types import SCHEMA, AnyEvent, Event
 
-SCHEMA = 1
-"""Goes up when a field is removed or changes its meaning, but not when one is added."""
+Fields = dict[str, Any]
 
 _RENDERER = JSONRenderer(separators=(",", ":"))
 
 
-def fields_of(event: object) -> dict[str, Any]:
-    """An event, whether a mapping, a dataclass or a msgspec struct, as values that JSON can hold."""
-    return cast(dict[str, Any], _plain(event))
+def fields_of(event: Event) -> Fields:
+    return cast(Fields, _finite(msgspec.to_builtins(event, enc_hook=lambda from_numpy: from_numpy.tolist())))
 
 
-def _plain(value: Any) -> Any:
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+def _finite(value: Any) -> Any:
+    """JSON has no NaN and no infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if hasattr(value, "tolist"):  # NumPy's numbers and arrays.
-        return _plain(value.tolist())
-    return _plain(
-        msgspec.to_builtins(value, enc_hook=lambda v: _plain(v) if hasattr(v, "tolist") else str(v))
-    )
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def stamp(event: Fields, when: datetime | None = None) -> dict[str, Any]:
-    """The event with its `time` (now, unless given) and `schema`."""
+def time_of(when: datetime | None = None) -> str:
+    """An event's `time`: now, unless it is given."""
     moment = (when or datetime.now(timezone.utc)).astimezone(timezone.utc)
-    time = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    return {"event": event["event"], "time": time, "schema": SCHEMA, **event}
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def moment_of(time: str) -> datetime:
@@ -49,6 +40,19 @@ def moment_of(time: str) -> datetime:
     return datetime.fromisoformat(time.replace("Z", "+00:00"))
 
 
-def render(event: object) -> str:
+def stamp(fields: Mapping[str, Any], when: datetime | None = None) -> Fields:
+    """With `time` and `schema`, unless it has them."""
+    return {"event": fields["event"], "time": time_of(when), "schema": SCHEMA, **fields}
+
+
+def render(event: Event | Fields) -> str:
     """One line of ASCII JSON, stamped unless it has been. No caller's text can break out of the line."""
-    return str(_RENDERER(None, "", stamp(fields_of(event))))
+    return str(_RENDERER(None, "", stamp(fields_of(event) if isinstance(event, Event) else event)))
+
+
+def parse(line: str) -> Event:
+    """A line that this release or an earlier one rendered. Raises ValueError if it is not one."""
+    try:  # msgspec's own decoder would refuse the lone surrogates that a peer's text can hold.
+        return cast(Event, msgspec.convert(json.loads(line), AnyEvent))
+    except msgspec.ValidationError as error:
+        raise ValueError(error) from None

@@ -1,18 +1,36 @@
 """How much each event matters: to the collector, and to a queue that is full."""
 
 from enum import IntEnum
+from typing import TypeGuard
 
-from agent.events.record import Fields
+from agent.events.types import (
+    CallRefused,
+    CaptureFault,
+    Commit,
+    DeliveryFailed,
+    Drift,
+    Event,
+    EventsDropped,
+    HealthChanged,
+    Heartbeat,
+    Impersonation,
+    IssFlag,
+    LegEnd,
+    ReloadFailed,
+    SourceError,
+)
 
-LEVELS = {
-    "iss_flag": "notice",
-    "drift": "warning",
-    "call_refused": "warning",
-    "source_error": "error",
-    "capture_fault": "error",
-    "reload_failed": "error",
-    "delivery_failed": "error",
-    "events_dropped": "error",
+Alert = Commit | Impersonation
+
+LEVELS: dict[type[Event], str] = {
+    IssFlag: "notice",
+    Drift: "warning",
+    CallRefused: "warning",
+    SourceError: "error",
+    CaptureFault: "error",
+    ReloadFailed: "error",
+    DeliveryFailed: "error",
+    EventsDropped: "error",
 }
 
 
@@ -27,30 +45,30 @@ class Priority(IntEnum):
     ALERT = 5
 
 
-def is_alert(event: Fields) -> bool:
-    return event["event"] == "impersonation" or (event["event"], event.get("verdict")) == ("commit", "spoof")
+def is_alert(event: Event) -> TypeGuard[Alert]:
+    return isinstance(event, Impersonation) or (isinstance(event, Commit) and event.verdict == "spoof")
 
 
-def level_of(event: Fields) -> str:
+def level_of(event: Event) -> str:
     """An alert stands out from routine events, so that a collector can filter on severity."""
     if is_alert(event):
         return "warning"
-    if event["event"] == "health":
-        return "notice" if event["healthy"] else "error"
-    return LEVELS.get(event["event"], "info")
+    if isinstance(event, HealthChanged):
+        return "notice" if event.healthy else "error"
+    return LEVELS.get(type(event), "info")
 
 
-def priority_of(event: Fields) -> Priority:
+def priority_of(event: Event) -> Priority:
     """What any host on the network can provoke ranks below everything about a call."""
-    kind = event["event"]
     if is_alert(event):
         return Priority.ALERT
-    if kind == "heartbeat":
-        return Priority.HEARTBEAT
-    if kind == "call_refused":
-        return Priority.REFUSAL
-    if (kind == "source_error" and "peer" in event) or (kind == "events_dropped" and "kind" in event):
-        return Priority.PEER_ERROR
-    if level_of(event) == "error" or event.get("verdict") == "spoof":
-        return Priority.IMPORTANT
-    return Priority.ROUTINE
+    match event:
+        case Heartbeat():
+            return Priority.HEARTBEAT
+        case CallRefused():
+            return Priority.REFUSAL
+        case SourceError(peer=str()) | EventsDropped(kind=str()):
+            return Priority.PEER_ERROR
+        case LegEnd(verdict="spoof"):
+            return Priority.IMPORTANT
+    return Priority.IMPORTANT if level_of(event) == "error" else Priority.ROUTINE

@@ -11,7 +11,9 @@ from contextlib import contextmanager, suppress
 from agent.events import cef
 from agent.events.destination import TIMEOUT_S, Destination, Interrupted, Record, Refused
 from agent.events.record import moment_of
+from agent.events.severity import level_of
 from agent.events.tls import client_context
+from agent.events.types import Event
 from agent.settings import SyslogSettings
 from agent.settings.outputs import FACILITIES
 
@@ -51,8 +53,8 @@ class Syslog(Destination):
         self.resend_s = RESEND_S[self._scheme]
 
     def send(self, record: Record) -> None:
-        message = cef.render(record) if self._settings.format == "cef" else record.line
-        data = f"{self._header(record)} {message}".encode()
+        message = cef.render(record.event) if self._settings.format == "cef" else record.line
+        data = f"{self._header(record.event)} {message}".encode()
         if not self._stream:
             self._pace()
         elif self._settings.framing == "newline":  # RFC 6587, section 3.4.2.
@@ -92,12 +94,12 @@ class Syslog(Destination):
                     connection.recv(1)
             self._close()
 
-    def _header(self, record: Record) -> str:
+    def _header(self, event: Event) -> str:
         """The local one is that of syslog(3), the only one that journald and rsyslog read on /dev/log."""
-        priority = 8 * FACILITIES[self._settings.facility.lower()] + SEVERITIES[record.level]
+        priority = 8 * FACILITIES[self._settings.facility.lower()] + SEVERITIES[level_of(event)]
         if self._local_header:
-            return f"<{priority}>{moment_of(record.time).astimezone().ctime()[4:19]} ringtrue[{os.getpid()}]:"
-        return f"<{priority}>1 {record.time} {self._node} ringtrue {os.getpid()} {record.kind} -"
+            return f"<{priority}>{moment_of(event.time).astimezone().ctime()[4:19]} ringtrue[{os.getpid()}]:"
+        return f"<{priority}>1 {event.time} {self._node} ringtrue {os.getpid()} {event.name()} -"
 
     def _pace(self) -> None:
         now = time.monotonic()

@@ -122,7 +122,8 @@ class _Direction:
         self._ended = True
         self._leave()
         if self._other:
-            self._other._other = self._other = None
+            self._other._other = None
+            self._other = None
         self._sink.end(packets=packets, lost=lost)
 
     def _flush(self) -> None:

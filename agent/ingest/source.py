@@ -7,7 +7,8 @@ import secrets
 import threading
 from typing import Any, Protocol
 
-from agent.leg import Event, LegInfo
+from agent.events.types import Event
+from agent.leg import LegInfo
 from agent.media.audio import Audio
 
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from agent.errors import InputError
-from agent.events.record import SCHEMA, moment_of
+from agent.events.record import moment_of
+from agent.events.types import SCHEMA
 
 LONGEST_LINE = 1 << 20
 """Hundreds of times an event. A longer line is read in pieces."""

@@ -7,7 +7,9 @@ from concurrent.futures import Executor
 from typing import Any
 
 from agent.engine import Engine
-from agent.leg import Event, Leg, LegInfo
+from agent.events.record import Fields, fields_of
+from agent.events.types import Event
+from agent.leg import Leg, LegInfo
 from agent.media.audio import Audio
 
 READ_AHEAD_BYTES = 16 << 20
@@ -52,7 +54,7 @@ class Backlog:
         if self._failure:
             raise self._failure
 
-    def legs(self) -> Iterator[list[Event]]:
+    def legs(self) -> Iterator[list[Fields]]:
         """Each leg's events, in the order that the reader ended them. For a thread other than the reader."""
         while True:
             with self._progress:
@@ -91,7 +93,7 @@ class Backlog:
             steps, weight = leg.batches[0]
             try:
                 for step in steps:
-                    leg.events += step() or []
+                    leg.events += map(fields_of, step() or [])
             except Exception as error:
                 self.fail(error)
             with self._room:
@@ -110,7 +112,7 @@ class _QueuedLeg:
         self._steps: list[_Step] = []
         self._weight = 0
         self.batches: deque[tuple[list[_Step], int]] = deque()
-        self.events: list[Event] = []
+        self.events: list[Fields] = []
 
     @property
     def listening(self) -> bool:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
-from agent.leg import Event
+from agent.events.record import Fields
 
 _WRITTEN = re.compile(
     r"(?<!\d)(?P<year>20\d\d)(?P<dash>[-_.]?)(?P<month>\d\d)(?P=dash)(?P<day>\d\d)(?:[-_.T ]| at )?"
@@ -19,7 +19,7 @@ _PARTS = ("year", "month", "day", "hour", "minute", "second")
 CLOCK_SLACK_S = 86400
 
 
-def dated(path: str, events: list[Event]) -> list[Event]:
+def dated(path: str, events: list[Fields]) -> list[Fields]:
     """The events of a recording's leg, each with `started`. A capture's legs have theirs from its packets."""
     if events[-1].get("source") != "file":
         return events

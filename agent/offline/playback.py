@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from agent.errors import InputError
+from agent.events.record import Fields, fields_of
 from agent.ingest.duplex import Duplex
 from agent.ingest.source import IgnoredLeg, LegSink, OpenLeg
-from agent.leg import Event, Leg, LegInfo
+from agent.leg import Leg, LegInfo
 from agent.media.audio import Audio
 
 Blocks = Iterable[list[Audio]]
@@ -53,23 +54,23 @@ class PlayedLeg:
 
     def __init__(self, leg: Leg) -> None:
         self.leg = leg
-        self.events: list[Event] = []
+        self.events: list[Fields] = []
 
     @property
     def listening(self) -> bool:
         return self.leg.listening
 
     def feed(self, audio: Audio) -> None:
-        self.events += self.leg.feed(audio)
+        self.events += map(fields_of, self.leg.feed(audio))
 
     def skip(self, seconds: float) -> None:
-        self.events += self.leg.skip(seconds)
+        self.events += map(fields_of, self.leg.skip(seconds))
 
     def abandon(self, reason: str, **fields: Any) -> None:
-        self.events += self.leg.abandon(reason, **fields)
+        self.events += map(fields_of, self.leg.abandon(reason, **fields))
 
     def end(self, *, packets: int = 0, lost: int = 0) -> None:
-        self.events += self.leg.end(packets=packets, lost=lost)
+        self.events += map(fields_of, self.leg.end(packets=packets, lost=lost))
 
 
 def play(
@@ -89,7 +90,7 @@ def play(
     return legs
 
 
-def failure_of(events: list[Event]) -> str | None:
+def failure_of(events: list[Fields]) -> str | None:
     """What stopped a leg's analysis, if it was an error."""
     if events[-1].get("stopped") != "error":
         return None

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from agent.engine import Engine
 from agent.errors import InputError
+from agent.events.record import Fields
 from agent.ingest import recordings
 from agent.ingest.capture import files
 from agent.ingest.capture.reader import read_capture
 from agent.ingest.duplex import Duplex
 from agent.ingest.recordings.survey import Target
-from agent.leg import Event
 from agent.offline import playback
 from agent.offline.backlog import Backlog
 from agent.offline.dates import dated
@@ -35,7 +35,7 @@ class Result:
     """
 
     path: str
-    events: list[Event]
+    events: list[Fields]
     error: str | None = None
 
 

@@ -11,8 +11,8 @@ from scipy import special
 
 from agent.decide.tables import LOWEST_THRESHOLD, Tables, probability
 from agent.errors import InputError
+from agent.events.record import Fields
 from agent.ingest.recordings import open_recording
-from agent.leg import Event
 from agent.offline import playback
 from agent.offline.calibrate import FEWEST_CLIPS
 from agent.offline.diarization import has_two_voices
@@ -31,7 +31,7 @@ class Heard:
     path: Path
     peaks: list[float]
     """`Leg.peak` for each channel with enough speech to be accused."""
-    answers: list[Event]
+    answers: list[Fields]
     """Each channel's first `commit` or `defer`."""
     mixed: bool = False
     """Whether it is a mono recording that seems to hold two people."""

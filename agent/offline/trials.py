@@ -20,8 +20,9 @@ from agent.detect.bundle import Bundle
 from agent.detect.window import STEP_SECONDS, Window
 from agent.engine import load_prompts, load_speakers
 from agent.errors import InputError
+from agent.events.record import Fields
 from agent.ingest.recordings import open_recording
-from agent.leg import BLOCK_S, Event, Leg, LegInfo
+from agent.leg import BLOCK_S, Leg, LegInfo
 from agent.media.audio import RATE, Audio, Samples
 from agent.media.levels import LevelSorter, Talker
 from agent.media.ticks import Ticks, joined
@@ -139,13 +140,13 @@ class Result:
     trial: Trial
     steps: list[StepScores]
     """The steps of the first window, whatever was decided on the way. A whole call keeps only the last."""
-    events: list[Event]
+    events: list[Fields]
     """What the daemon would have sent, in brief. Empty where only the first window was scored."""
     voice: Resemblance | None = None
     two_voices: bool = False
 
     @property
-    def answer(self) -> Event:
+    def answer(self) -> Fields:
         """The first `commit` or `defer`."""
         return self.events[0]
 
@@ -242,7 +243,7 @@ def in_blocks(parts: Iterable[list[Audio]]) -> Iterator[list[Audio]]:
             yield [Audio(each.samples[start : start + size], each.rate, each.channel) for each in part]
 
 
-def _suspicion(end: Event) -> tuple[bool, bool, bool, float]:
+def _suspicion(end: Fields) -> tuple[bool, bool, bool, float]:
     return (
         end["verdict"] == "spoof",
         end["p_spoof"] is not None,

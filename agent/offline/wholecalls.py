@@ -8,7 +8,7 @@ import numpy as np
 
 from agent.decide.prompts import Prompts, fingerprint
 from agent.decide.tables import Tables
-from agent.leg import Event
+from agent.events.record import Fields
 from agent.offline import composed, playback
 from agent.offline.channels import Route
 from agent.offline.cliplist import Clip
@@ -31,7 +31,7 @@ class Outcome:
     analysed_s: float
 
     @classmethod
-    def of(cls, events: Sequence[Event], onset_s: float) -> "Outcome":
+    def of(cls, events: Sequence[Fields], onset_s: float) -> "Outcome":
         accused = [e["at_s"] for e in events if e["event"] == "commit" and e["verdict"] == "spoof"]
         end = events[-1]
         return cls(

@@ -19,8 +19,9 @@ from agent.detect.detectors import Detector
 from agent.detect.window import STEP_SECONDS, Windows
 from agent.engine import Engine
 from agent.errors import InputError
+from agent.events.record import Fields
 from agent.ingest.duplex import Duplex
-from agent.leg import Event, LegInfo
+from agent.leg import LegInfo
 from agent.media.audio import Audio, Samples
 from agent.media.codecs.base import PACKETS_PER_S, to_pcm
 from agent.media.codecs.g711 import MU_LAW
@@ -105,7 +106,7 @@ def _packets(call: Audio) -> list[bytes]:
     return [rtp(payload, number, number * SAMPLES) for number, payload in enumerate(payloads)]
 
 
-def _hear(engine: Engine, calls: Sequence[list[bytes]]) -> list[Event]:
+def _hear(engine: Engine, calls: Sequence[list[bytes]]) -> list[Fields]:
     """Each call's `leg_end`."""
     ends = []
     for packets in calls:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from agent.daemon.counts import WINDOW_S
 from agent.demo.ports import HOST
-from agent.leg import Event
+from agent.events.record import Fields
 from scripts.load.calls import AudioSocketCall, OverheardCall, SipCall, SiprecCall, WebSocketCall
 from scripts.load.disk import Disk
 from scripts.load.journal import Journal
@@ -162,7 +162,7 @@ def faults(trial: Trial, minutes: float = 10, seed: int = 0) -> None:
 def _require_delivered(trial: Trial, agent: WatchedAgent) -> None:
     """Three witnesses tell of the spoof commits: standard output, the legs' ends, and the metrics."""
 
-    def accused(events: list[Event], kind: str) -> set[str]:
+    def accused(events: list[Fields], kind: str) -> set[str]:
         return {each["leg"] for each in events if each["event"] == kind and each["verdict"] == "spoof"}
 
     printed = agent.events()

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from agent.addresses import Address
 from agent.demo.ports import HOST, free_port
 from agent.errors import InputError
-from agent.leg import Event
+from agent.events.record import Fields
 
 RECIPES = Path(__file__).parents[2] / "docs/pbx"
 RSYSLOG = """
@@ -79,7 +79,7 @@ class Rsyslog(Program):
             folder / "rsyslog.out", "rsyslogd", "-n", "-f", settings, "-i", folder / "rsyslog.pid"
         )
 
-    def events(self) -> list[Event]:
+    def events(self) -> list[Fields]:
         """With the time at which each was `received`. A resent one is there again."""
         return [
             json.loads(text) | {"received": datetime.fromisoformat(when).timestamp()}
@@ -134,7 +134,7 @@ class Agent(Program):
         ringtrue = str(Path(sys.executable).with_name("ringtrue"))
         super().__init__(folder / f"{node}.out", ringtrue, "run", "--config", settings)
 
-    def events(self, name: str = "") -> list[Event]:
+    def events(self, name: str = "") -> list[Fields]:
         """Those that it printed, or those of one name."""
         start = f'{{"event":"{name}"' if name else "{"
         return [json.loads(line) for line in lines(self._output) if line.startswith(start)]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from agent.demo.ports import HOST
-from agent.leg import Event
+from agent.events.record import Fields
 from scripts.load.calls import Call
 from scripts.load.programs import Agent, Program, Rsyslog, Usage, wait_for
 from scripts.load.traffic import Traffic
@@ -24,7 +24,7 @@ class Story(NamedTuple):
 
     call: Call
     voice: Voice
-    events: list[Event]
+    events: list[Fields]
 
     @property
     def ends(self) -> int:

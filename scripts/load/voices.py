@@ -7,9 +7,10 @@ import numpy as np
 import soxr
 
 from agent.engine import Engine
+from agent.events.record import Fields, fields_of
 from agent.ingest.connections.pcm import CHANNEL
 from agent.ingest.recordings import read_recording
-from agent.leg import Event, LegInfo
+from agent.leg import LegInfo
 from agent.media.audio import Audio, Channel, Samples
 from agent.media.codecs import open_decoder
 from agent.media.codecs.base import PACKETS_PER_S, Pcm, to_pcm, to_samples
@@ -59,12 +60,12 @@ class Voice:
         leg = engine.open(LegInfo("", "", channel.codec))
         for number in range(LONGEST_S * PACKETS_PER_S):
             samples = to_samples(np.frombuffer(self.linear(number), np.int16))
-            for answer in answers(leg.feed(Audio(samples, RATE, channel))):
+            for answer in answers(map(fields_of, leg.feed(Audio(samples, RATE, channel)))):
                 self._needed[answer["event"], answer["speech_s"]] = number
             if self._needed:
                 return
 
-    def needed(self, answer: Event) -> int | None:
+    def needed(self, answer: Fields) -> int | None:
         """None for an answer that the rehearsal did not give."""
         reached = answer.get("reason", "undecided") == "undecided"
         return self._needed.get((answer["event"], answer["speech_s"])) if reached else None
@@ -80,5 +81,5 @@ def _packets(audio: Audio, rate: int) -> Pcm:
     return pcm[: len(pcm) - len(pcm) % (rate // PACKETS_PER_S)]
 
 
-def answers(events: Iterable[Event]) -> list[Event]:
+def answers(events: Iterable[Fields]) -> list[Fields]:
     return [event for event in events if event["event"] in ("commit", "defer")]

@@ -23,7 +23,7 @@ from websockets.sync.client import connect
 from agent.cli import clips as options
 from agent.decide import prompts
 from agent.demo.ports import HOST, free_port
-from agent.leg import Event
+from agent.events.record import Fields
 from agent.media.audio import Audio
 from agent.media.codecs.base import to_pcm
 from agent.offline import wholecalls
@@ -36,12 +36,12 @@ from agent.offline.wholecalls import Outcome, Tally
 RINGTRUE = Path(sys.executable).with_name("ringtrue")
 FILES_AT_ONCE = 20
 
-Judge = Callable[[Path, Iterable[list[Audio]]], Iterator[list[Event]]]
+Judge = Callable[[Path, Iterable[list[Audio]]], Iterator[list[Fields]]]
 """Takes a configuration and some calls, and gives the events of each call's first channel."""
 
 
-def by_scan(config: Path, calls: Iterable[list[Audio]]) -> Iterator[list[Event]]:
-    def scan() -> Iterable[list[Event]]:
+def by_scan(config: Path, calls: Iterable[list[Audio]]) -> Iterator[list[Fields]]:
+    def scan() -> Iterable[list[Fields]]:
         command = [RINGTRUE, "scan", "--json", "--audio-channel", "1", "--config", config, *paths]
         legs = defaultdict(list)
         for event in map(json.loads, subprocess.check_output(command).splitlines()):  # type: ignore[arg-type]
@@ -58,7 +58,7 @@ def by_scan(config: Path, calls: Iterable[list[Audio]]) -> Iterator[list[Event]]
     yield from scan() if paths else ()
 
 
-def by_daemon(config: Path, calls: Iterable[list[Audio]]) -> Iterator[list[Event]]:
+def by_daemon(config: Path, calls: Iterable[list[Audio]]) -> Iterator[list[Fields]]:
     address = f"{HOST}:{free_port()}"
     with config.open("a") as file:
         file.write(
@@ -71,14 +71,14 @@ def by_daemon(config: Path, calls: Iterable[list[Audio]]) -> Iterator[list[Event
             ) as peer:
                 for block in in_blocks([channels]):
                     peer.send(to_pcm(np.transpose([each.samples for each in block]).ravel()).tobytes())
-            own: list[Event] = []
+            own: list[Fields] = []
             while sum(event["event"] == "leg_end" for event in own) < len(channels):
                 own.append(next(event for event in events if event.get("call_id") == str(number)))
             yield [event for event in own if event.get("direction", "caller") == "caller"]
 
 
 @contextmanager
-def _running(config: Path) -> Iterator[Iterator[Event]]:
+def _running(config: Path) -> Iterator[Iterator[Fields]]:
     with subprocess.Popen([RINGTRUE, "run", "--config", config], stdout=subprocess.PIPE) as daemon:
         try:
             events = map(json.loads, daemon.stdout or ())

@@ -5,6 +5,7 @@ python -m scripts.measure.drift CLIPS [--channel amr-nb:4750/loss20+pcmu]
 
 import argparse
 from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from agent.offline.sheets import Sheet
 from agent.offline.trials import Result, Trial
 
 HARSH = "amr-nb:4750/loss20+pcmu"
+WATCHED = itemgetter("table", "scores", "iss")
 RUNS = 20
 STEADY_LEGS = 2000
 CHANGED_LEGS = 200
@@ -24,7 +26,8 @@ CHANGED_LEGS = 200
 def first_alarm(monitor: DriftMonitor, results: Sequence[Result], legs: int, seed: int) -> int | None:
     drawn = np.random.default_rng(seed).integers(len(results), size=legs).tolist()
     return next(
-        (count for count, index in enumerate(drawn, 1) if monitor.observe(results[index].answer)), None
+        (count for count, index in enumerate(drawn, 1) if monitor.observe(*WATCHED(results[index].answer))),
+        None,
     )
 
 

@@ -20,7 +20,7 @@ from agent.cli import clips as options
 from agent.decide.voiceprints import Gallery, Voiceprint, unit
 from agent.detect.window import LAST_STEP
 from agent.engine import Engine
-from agent.leg import Event
+from agent.events.record import Fields, fields_of
 from agent.media.audio import Channel
 from agent.offline import composed, enrollment
 from agent.offline.channels import Route
@@ -47,13 +47,13 @@ def voiceprint(engine: Engine, clips: Sequence[Clip], scored: bool = True) -> Vo
     return Voiceprint(bundle.checksums["speaker"], 0, tuple(embedding.tolist()), baseline=baseline)
 
 
-def call(engine: Engine, person: Voiceprint, clip: Clip, route: Route) -> list[Event]:
+def call(engine: Engine, person: Voiceprint, clip: Clip, route: Route) -> list[Fields]:
     """With only this person enrolled."""
     assert engine.speakers
     baseline = engine.tables.weigh(person.scores(engine.bundle) or {}, Channel("L16"), LAST_STEP)[0]
     gallery = Gallery({"target": person}, person.model)
     engine.speakers = replace(engine.speakers, enrolled=gallery, baselines={"target": baseline})
-    return list(engine.judge(Trial((clip,), route).audio()))
+    return list(map(fields_of, engine.judge(Trial((clip,), route).audio())))
 
 
 def clones(engine: Engine, clips: Sequence[Clip], per_source: int) -> Iterator[tuple[Voiceprint, Clip]]:
@@ -76,7 +76,7 @@ def own_clips(engine: Engine, clips: Sequence[Clip]) -> Iterator[tuple[Voiceprin
             yield from ((person, clip) for clip in voice[half:][:MOST_OWN_CLIPS])
 
 
-def row(name: str, calls: Sequence[list[Event]]) -> list[str]:
+def row(name: str, calls: Sequence[list[Fields]]) -> list[str]:
     firsts = [next((e["reason"] for e in events if e["event"] == "impersonation"), None) for events in calls]
     reasons, named = Counter(firsts), sum("sounds_like" in events[-1] for events in calls)
     counts = len(calls), named, reasons["synthetic"], reasons["above_baseline"]

@@ -11,6 +11,7 @@ import numpy as np
 from agent.cli import clips as options
 from agent.console.voices import similarities
 from agent.engine import Engine
+from agent.events.record import fields_of
 from agent.offline.channels import Route
 from agent.offline.sheets import Sheet
 from agent.offline.trials import Trial
@@ -39,7 +40,7 @@ def main() -> None:
     ]
     for clip in clips:
         *_, end = engine.judge(Trial((clip,), Route.parse("pcmu")).audio())
-        if voiceprint := end.get("voiceprint"):
+        if voiceprint := fields_of(end).get("voiceprint"):
             speakers.append(clip.speaker)
             prints.append(base64.b64decode(voiceprint["embedding"]))
     scores, others = (

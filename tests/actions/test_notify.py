@@ -15,20 +15,20 @@ from agent.errors import InputError
 from agent.events.destination import Record, Refused
 from agent.settings import NotifySettings
 from agent.settings.outputs import MOST_URLS
+from tests.events.examples import example
 
 pytest.importorskip("apprise", reason="needs the notify extra")
 
-ALERT = {
-    "event": "commit",
+ABOUT = {
     "id": "1",
     "time": "2027-01-02T09:15:04.120Z",
     "node": "gw1.example.com",
-    "verdict": "spoof",
     "p_spoof": 0.9987,
     "call_id": "1798902496.0",
     "caller": "+15145550123",
     "callee": "100",
 }
+ALERT = ABOUT | {"event": "commit", "verdict": "spoof"}
 BODY = """The voice is probably synthetic. Ringtrue can be wrong, so ask for another proof of identity.
 
 Time: 2027-01-02 09:15:04 UTC
@@ -66,7 +66,7 @@ def notifier(url):
 
 
 def test_an_alert_reaches_the_chat(chat):
-    notifier(chat.url).send(Record.of(ALERT))
+    notifier(chat.url).send(Record.of(example(ALERT)))
     assert chat.posts[0]["text"].splitlines() == [
         "Ringtrue: possible fake voice on a call",
         *BODY.splitlines(),
@@ -86,25 +86,29 @@ def test_an_alert_is_mailed_as_plain_text():
     server.start()
     try:
         url = f"mailto://127.0.0.1:{port}?from=ringtrue@example.com&to=fraud@example.com&format=text"
-        notifier(url).send(Record.of(ALERT))
+        notifier(url).send(Record.of(example(ALERT)))
     finally:
         server.stop()
-    assert (mails[0]["To"], mails[0]["Subject"]) == ("fraud@example.com", message(ALERT)[0])
+    assert (mails[0]["To"], mails[0]["Subject"]) == ("fraud@example.com", message(example(ALERT))[0])
     assert mails[0].get_content().splitlines() == BODY.splitlines()
 
 
 def test_a_failure_names_its_cause_and_does_not_give_the_token_away(chat, caplog):
     chat.status = 503
     with pytest.raises(Refused, match=r"Mattermost.*503") as failure:
-        notifier(chat.url).send(Record.of(ALERT))
+        notifier(chat.url).send(Record.of(example(ALERT)))
     assert "s3cr3t" not in str(failure.value) + caplog.text
 
 
 def test_each_url_has_a_queue_of_its_own_and_takes_only_alerts(chat):
     first, second = notifiers(NotifySettings((chat.url, f" {chat.url}", chat.url + "2")))
     assert (first.name, second.name) == ("notify", "notify-2")
-    others = ({"event": "impersonation"}, {"verdict": "bonafide"}, {"event": "leg_end"})
-    assert [first.wants(ALERT | fields) for fields in ({}, *others)] == [True, True, False, False]
+    others = (
+        {"event": "impersonation"},
+        {"event": "commit", "verdict": "bonafide"},
+        {"event": "leg_end", "verdict": "spoof"},
+    )
+    assert [first.wants(example(ABOUT | fields)) for fields in (ALERT, *others)] == [True, True, False, False]
 
 
 def test_check_sends_a_test_message(chat):
@@ -115,7 +119,7 @@ def test_check_sends_a_test_message(chat):
 @pytest.mark.parametrize("reason", IMPERSONATIONS)
 def test_an_impersonation_names_the_person(reason):
     fields = {"event": "impersonation", "reason": reason, "sounds_like": "Dr. Zoë O'Neil", "p_spoof": None}
-    assert all("Dr. Zoë O'Neil" in part for part in message(ALERT | fields))
+    assert all("Dr. Zoë O'Neil" in part for part in message(example(ABOUT | fields)))
 
 
 @pytest.mark.parametrize(
@@ -129,7 +133,7 @@ def test_an_impersonation_names_the_person(reason):
     ],
 )
 def test_a_callers_text_stays_text(caller, shown):
-    assert message(ALERT | {"caller": caller})[1] == BODY.replace("+15145550123", shown)
+    assert message(example(ALERT | {"caller": caller}))[1] == BODY.replace("+15145550123", shown)
 
 
 @pytest.mark.parametrize("url", ["", "fraud@example.com", "nosuch://user:s3cr3t@127.0.0.1"])

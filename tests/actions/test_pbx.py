@@ -18,6 +18,7 @@ from agent.events.publisher import Publisher
 from agent.events.record import stamp
 from agent.settings import AsteriskSettings, FreeSwitchSettings
 from agent.settings.pbx import TEXT_CHARACTERS, plain
+from tests.events.examples import example
 from tests.rig import wait_for
 from tests.rig.mock_pbx import MockAsterisk, MockFreeSwitch
 
@@ -51,7 +52,7 @@ def pbx(request, monkeypatch):
 
 
 def tell(action, event, rounds=3, **fields):
-    event = stamp({"id": "1", "call_id": "caller", "source": "websocket"} | event | fields)
+    event = example(stamp({"id": "1", "call_id": "caller", "source": "websocket"} | event | fields))
     if action.wants(event):
         action.send(Record.of(event))
     follow(action, rounds)
@@ -182,7 +183,7 @@ def test_a_refused_tone_gives_an_event(pbx):
     pbx.refuses.add(pbx.BEEP)
     pbx.bridge("caller", "ann")
     with closing(Publisher([pbx.connect(tone=True), Log()])) as publisher:
-        publisher.publish(SPOOF | {"call_id": "caller", "source": "websocket"})
+        publisher.publish(example(SPOOF | {"call_id": "caller", "source": "websocket"}))
         assert pbx.BEEP in wait_for(lambda: [line for line in lines if "delivery_failed" in line])[0]
 
 

@@ -11,6 +11,7 @@ import pytest
 from agent.actions.webhook import Webhook
 from agent.events.publisher import Publisher
 from agent.settings import WebhookSettings
+from tests.events.examples import example
 from tests.rig import wait_for
 
 SECRET = "0123456789abcdef"
@@ -42,7 +43,7 @@ def post(monkeypatch):
             settings = WebhookSettings(f"http://127.0.0.1:{server.server_port}/hook?a=1", SECRET, **more)
             with closing(Publisher([Webhook(settings)])) as publisher:
                 for event in published:
-                    publisher.publish(event)
+                    publisher.publish(example(event))
                 wait_for(lambda: not server.statuses)
             return server.posts
 
@@ -56,12 +57,12 @@ def order(posts):
 
 def test_the_documented_check_accepts_only_what_was_sent(post):
     page = (Path(__file__).parents[2] / "docs/actions.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], example := {})
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], documented := {})
     ((path, headers, body),) = post([{"event": "leg_end"}, ALARM], [204])
     assert (path, json.loads(body)["caller"], headers["X-Forged"]) == ("/hook?a=1", ALARM["caller"], None)
-    assert example["genuine"](SECRET, headers, body)
-    assert not example["genuine"](SECRET, headers, body.replace(b"spoof", b"other"))
-    assert not example["genuine"](SECRET[::-1], headers, body)
+    assert documented["genuine"](SECRET, headers, body)
+    assert not documented["genuine"](SECRET, headers, body.replace(b"spoof", b"other"))
+    assert not documented["genuine"](SECRET[::-1], headers, body)
 
 
 @pytest.mark.parametrize("status", [503, 429, 400, 401, 404, 307, None])

@@ -17,6 +17,7 @@ from agent.events.spool import NullSpool
 from agent.leg import LegInfo
 from agent.settings import EventSettings
 from tests.events.collector import ALERT, Collector
+from tests.events.examples import example
 from tests.rig import peer, wait_for
 
 RULES = Path(__file__).parents[2] / "docs/alerts.yml"
@@ -38,7 +39,7 @@ class Gateway:
         for _ in range(legs):
             self.source.open(LegInfo("", "", ""))
         for _ in range(count):
-            self.counts.note(event)
+            self.counts.note(example(event))
         return list(self.health.problems())
 
     def passes(self, seconds):
@@ -99,15 +100,15 @@ def test_a_quiet_source_is_first_a_warning_and_then_a_problem(monkeypatch):
 
 
 def test_a_queue_that_is_stuck_or_full_is_a_problem(monkeypatch):
-    down = Collector(ConnectionRefusedError(), wants=lambda event: "verdict" in event)
+    down = Collector(ConnectionRefusedError(), wants=lambda event: event.name() == "commit")
     with closing(Publisher([down], EventSettings(spool_events=10))) as publisher:
         gateway = Gateway(publisher.outboxes)
         for _ in range(8):
-            publisher.publish(ALERT)
+            publisher.publish(example(ALERT))
         assert gateway.sees(0) == []
         monkeypatch.setattr("agent.daemon.health.QUEUE_STUCK_S", 0)
         assert wait_for(lambda: gateway.sees(0)) == ["queue_stuck"]
-        publisher.publish(ALERT)
+        publisher.publish(example(ALERT))
         assert gateway.sees(0) == ["queue_full", "queue_stuck"]
         down.error = None
         wait_for(lambda: not gateway.sees(0))

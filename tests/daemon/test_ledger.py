@@ -7,6 +7,7 @@ from agent.events.spool import DiskSpool
 from agent.events.stdout import Stdout
 from agent.leg import LegInfo
 from agent.settings import EventSettings
+from tests.events.examples import example
 
 
 def test_a_masked_number_reaches_neither_the_disk_nor_an_event(tmp_path, capfd):
@@ -17,7 +18,7 @@ def test_a_masked_number_reaches_neither_the_disk_nor_an_event(tmp_path, capfd):
     with closing(DiskSpool(tmp_path)) as spool, closing(Publisher([Stdout()], settings)) as publisher:
         for event in (
             *Ledger(spool, settings.mask_numbers).orphans(),
-            {"event": "call_refused", "caller": number},
+            example({"event": "call_refused", "caller": number}),
         ):
             publisher.publish(event)
     events = [json.loads(line) for line in capfd.readouterr().out.splitlines()]

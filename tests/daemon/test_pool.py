@@ -9,6 +9,7 @@ import pytest
 from agent.daemon import pool, queued
 from agent.daemon.intake import Intake
 from agent.daemon.pool import Pool
+from agent.events.record import fields_of
 from agent.leg import Leg, LegInfo
 from agent.settings import LegFilter, Policy, PoolSettings
 from tests.rig import wait_for
@@ -40,7 +41,11 @@ class Bench:
         self.turns, self.events, self.release, self.now = [], [], threading.Event(), 0.0
         for module in (pool, queued):
             monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: self.now, sleep=time.sleep))
-        self.pool = Pool(self, self.events.append, PoolSettings(**{"threads": 1} | settings))
+        self.pool = Pool(
+            self,
+            lambda event: self.events.append(fields_of(event)),
+            PoolSettings(**{"threads": 1} | settings),
+        )
 
     def open(self, info):
         return Leg(info, Watched(self, info.leg), tables(), Policy())

@@ -27,17 +27,17 @@ def monitor():
 
 @pytest.mark.parametrize("traffic", [{}, {"fakes": 0.5}, {"fakes": 1}, {"genuine_mean": -5}])
 def test_more_fakes_or_cleaner_calls_are_not_drift(monitor, traffic):
-    assert not any(map(monitor.observe, answers(2000, **traffic)))
+    assert not any(monitor.observe(**answer) for answer in answers(2000, **traffic))
 
 
 def test_genuine_calls_that_score_higher_are_drift_and_are_not_reported_at_every_leg(monitor):
-    assert not any(map(monitor.observe, answers(500)))
-    found = [monitor.observe(answer) for answer in answers(2 * LEGS, genuine_mean=-1.5)]
+    assert not any(monitor.observe(**answer) for answer in answers(500))
+    found = [monitor.observe(**answer) for answer in answers(2 * LEGS, genuine_mean=-1.5)]
     first, second = (index for index, event in enumerate(found) if event)
     assert second - first == LEGS
-    assert (found[first]["event"], found[first]["table"]) == ("drift", "g711")
-    assert found[first]["mean"] > found[first]["expected"]
+    assert found[first].table == "g711"
+    assert found[first].mean > found[first].expected
 
 
 def test_unscored_legs_are_passed_over(monitor):
-    assert monitor.observe({"table": None, "scores": {}, "iss": None}) is None
+    assert monitor.observe(None, {}, None) is None

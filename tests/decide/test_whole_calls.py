@@ -70,7 +70,7 @@ def test_the_peak_is_the_threshold_at_which_a_leg_is_just_accused(score):
     pieces = voice(-3, 8), voice(score, 30, who=1)
     deaf = leg(known=speakers(), spoof_threshold=0.999999)
     *_, end = deaf.play(pieces)
-    assert end["p_peak"] == pytest.approx(probability(deaf.peak))
+    assert end.p_peak == pytest.approx(probability(deaf.peak))
     for margin, accused in ((-0.01, True), (0.01, False)):
         if (threshold := probability(deaf.peak + margin)) > 0.5:
             events = call(*pieces, spoof_threshold=threshold)

@@ -1,6 +1,7 @@
 import json
 
 from agent.events.destination import Destination
+from tests.events.examples import numbers
 
 ALERT = {"event": "commit", "verdict": "spoof"}
 
@@ -25,7 +26,7 @@ class Collector(Destination):
             raise self.error
 
     def numbers(self):
-        return [event["number"] for event in self.events if "number" in event]
+        return numbers(self.events)
 
     def dropped(self):
         return sum(event["count"] for event in self.events if event["event"] == "events_dropped")

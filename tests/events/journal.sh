@@ -32,13 +32,14 @@ import time
 from agent.events.publisher import Publisher
 from agent.events.syslog import Syslog
 from agent.settings import SyslogSettings
+from tests.events.examples import numbered
 
 publisher = Publisher([Syslog(SyslogSettings(), "gw")])
 for number in range(600):
-    long = {"stretches": [0.5] * 5000} if number % 100 == 0 else {}
-    publisher.publish({"event": "commit", "verdict": "spoof", "number": number, "caller": 'Zoë "\n', **long})
+    long = {"scores": dict.fromkeys(map(str, range(5000)), 0.5)} if number % 100 == 0 else {}
+    publisher.publish(numbered({"event": "commit", "verdict": "spoof", "caller": 'Zoë "\n', **long}, number))
 while publisher.outboxes[0].waiting:
     time.sleep(0.05)
 END
-until grep -qs '"number":599' rsyslog; do sleep 0.05; done
-until journalctl -t ringtrue -o json >journal && grep -q 'number\\":599' journal; do sleep 0.1; done
+until grep -qs '#599' rsyslog; do sleep 0.05; done
+until journalctl -t ringtrue -o json >journal && grep -q '#599' journal; do sleep 0.1; done

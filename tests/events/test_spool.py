@@ -1,4 +1,3 @@
-import json
 import random
 import shutil
 import sqlite3
@@ -15,6 +14,7 @@ from agent.events.spool import DiskSpool
 from agent.leg import LegInfo
 from agent.settings import EventSettings
 from tests.events.collector import ALERT, Collector
+from tests.events.examples import example
 from tests.rig import wait_for
 
 NUMBER = "+15145550123"
@@ -69,7 +69,7 @@ def test_the_first_releases_spool_is_delivered_even_with_an_event_too_long_to_se
             "CREATE TABLE kept (shelf TEXT, key TEXT, text TEXT, UNIQUE (shelf, key))"
         )
         database.executemany(
-            "REPLACE INTO kept VALUES ('collector', ?, ?)", [(e["id"], render(e)) for e in events]
+            "REPLACE INTO kept VALUES ('collector', ?, ?)", [(e["id"], render(example(e))) for e in events]
         )
         folder = shutil.copytree(tmp_path / "live", tmp_path / "killed")
     with closing(DiskSpool(folder)) as spool:
@@ -80,9 +80,9 @@ def test_the_first_releases_spool_is_delivered_even_with_an_event_too_long_to_se
 
 def test_no_changed_byte_stops_the_start_and_one_in_an_event_costs_only_that_event(tmp_path, monkeypatch):
     monkeypatch.setattr("agent.events.spool.RESERVE_BYTES", 0)
-    lines = {str(number): render(ALERT | {"id": str(number)}) for number in range(3)}
+    lines = {str(number): render(example(ALERT | {"id": str(number), "leg": "a"})) for number in range(3)}
     with closing(DiskSpool(tmp_path)) as spool:
-        Ledger(spool, dict).opened(LegInfo("leg", "call", "PCMU"))
+        Ledger(spool, False).opened(LegInfo("leg", "call", "PCMU"))
         for key, line in lines.items():
             spool.write("collector", key, line)
     sound, chance = (tmp_path / "spool.sqlite3").read_bytes(), random.Random(0)
@@ -93,7 +93,7 @@ def test_no_changed_byte_stops_the_start_and_one_in_an_event_costs_only_that_eve
         (folder / "spool.sqlite3").write_bytes(sound[:at] + bytes([chance.randrange(256)]) + sound[at + 1 :])
         with closing(DiskSpool(folder)) as spool:
             outbox = Outbox(Collector(), print, spool, 10)
-            assert all(json.dumps(event) for event in Ledger(spool, dict).orphans())
+            assert all(render(event) for event in Ledger(spool, False).orphans())
         if at in middle:
             assert (outbox.waiting, outbox.dropped) in ((3, 0), (2, 1))
 
@@ -113,16 +113,16 @@ def test_it_starts_on_a_full_disk_and_catches_up_later(disk):
 def test_a_leg_that_ends_while_the_disk_is_full_is_not_ended_again(disk):
     folder, collector = disk.folder / "spool", Collector(ConnectionRefusedError())
     spool = DiskSpool(folder)
-    ledger = Ledger(spool, dict)
+    ledger = Ledger(spool, False)
     publisher = Publisher([collector], spool=spool, observers=[ledger.note])
     ledger.opened(LegInfo("the-leg", "call", "PCMU"))
     wait_for(lambda: b"the-leg" in on_disk(folder))
     with disk.full():
-        publisher.publish({"event": "leg_end", "leg": "the-leg"})
+        publisher.publish(example({"event": "leg_end", "leg": "the-leg"}))
         publisher.close()
         spool.close()
         with closing(DiskSpool(folder)) as spool:
-            assert spool.error and not list(Ledger(spool, dict).orphans())
+            assert spool.error and not list(Ledger(spool, False).orphans())
             assert "the-leg-end" in spool.kept("collector")
 
 
@@ -131,8 +131,8 @@ def test_on_a_full_disk_routine_events_leave_room_for_an_alert(disk):
     with disk.full():
         publisher = Publisher([Collector(ConnectionRefusedError())], EventSettings(), spool)
         for _ in range(2000):
-            publisher.publish({"event": "leg_end", "filler": ["x" * 3000]})
-        publisher.publish(ALERT)
+            publisher.publish(example({"event": "leg_end", "timeline": {"percent": [100] * 750}}))
+        publisher.publish(example(ALERT))
         publisher.close()
         spool.close()
         assert any('"spoof"' in line for line in reopened(disk.folder / "spool", "collector").values())

@@ -20,6 +20,7 @@ from agent.events.syslog import Syslog
 from agent.events.tls import client_context
 from agent.settings import SyslogSettings
 from tests.events.collector import ALERT
+from tests.events.examples import example, numbered, numbers
 from tests.rig import namespaces, peer, program, wait_for
 from tests.rig.rsyslog import Rsyslog
 
@@ -44,8 +45,10 @@ def publishing(rsyslog, transport, **settings):
 )
 def test_rsyslog_parses_each_event_whole(rsyslog, transport, settings):
     with publishing(rsyslog, transport, facility="local3", **settings) as publisher, rsyslog:
-        publisher.publish({"event": "commit", "verdict": "spoof", "caller": HOSTILE, "p_spoof": 0.995})
-        publisher.publish({"event": "commit", "verdict": "bonafide"})
+        publisher.publish(
+            example({"event": "commit", "verdict": "spoof", "caller": HOSTILE, "p_spoof": 0.995})
+        )
+        publisher.publish(example({"event": "commit", "verdict": "bonafide"}))
         routine, alarm = rsyslog.first(verdict="bonafide"), rsyslog.first(verdict="spoof")
     assert (alarm["priority"], routine["priority"]) == ("local3.warning", "local3.info")
     assert alarm["caller"] == HOSTILE.removesuffix("\x00")  # rsyslog's own JSON strings end at a NUL.
@@ -57,14 +60,16 @@ def test_rsyslog_parses_each_event_whole(rsyslog, transport, settings):
 def test_events_wait_in_order_for_a_restarted_collector(rsyslog, transport, caplog):
     with publishing(rsyslog, transport) as publisher:
         with rsyslog:
-            publisher.publish({"event": "leg_end", "number": 0})
+            publisher.publish(numbered({"event": "leg_end"}, 0))
             rsyslog.first(number=0)
         for number in (1, 2, 3):
-            publisher.publish({"event": "leg_end", "number": number})
+            publisher.publish(numbered({"event": "leg_end"}, number))
         wait_for(lambda: "they will wait" in caplog.text)
         with rsyslog:
             rsyslog.first(number=3)
-    assert list({event["id"]: event["number"] for event in rsyslog.events(event="leg_end")}.values()) == [
+    assert list(
+        {event["id"]: int(event["call_id"][1:]) for event in rsyslog.events(event="leg_end")}.values()
+    ) == [
         0,
         1,
         2,
@@ -76,7 +81,7 @@ def test_events_wait_in_order_for_a_restarted_collector(rsyslog, transport, capl
 def test_a_clean_stop_leaves_nothing_to_resend(rsyslog, transport, caplog):
     closer = publishing(rsyslog, transport)
     with rsyslog, closer as publisher:
-        publisher.publish({"event": "leg_end"})
+        publisher.publish(example({"event": "leg_end"}))
         rsyslog.first()
     assert not caplog.text
 
@@ -90,14 +95,14 @@ def test_nothing_goes_to_a_collector_whose_certificate_is_wrong(rsyslog, mistake
     )
     closer = publishing(rsyslog, "tls", **wrong)
     with rsyslog, closer as publisher:
-        publisher.publish({"event": "leg_end"})
+        publisher.publish(example({"event": "leg_end"}))
     assert "certificate verify failed" in caplog.text
     assert not rsyslog.events()
 
 
 def test_rsyslog_receives_cef_as_one_record(rsyslog):
     with rsyslog, publishing(rsyslog, "tcp", format="cef") as publisher:
-        publisher.publish({"event": "commit", "verdict": "spoof", "caller": HOSTILE})
+        publisher.publish(example({"event": "commit", "verdict": "spoof", "caller": HOSTILE}))
     (line,) = [line for line in (rsyslog.folder / "received").read_text().splitlines() if "forged" in line]
     assert line.startswith("1 ringtrue daemon.warning commit ")
     assert "|commit spoof|8|" in line and "suser=Zoë " in line
@@ -108,11 +113,11 @@ def test_an_alert_that_a_hung_collector_never_read_arrives_after_it_is_killed(rs
     collector.resend_s = 0.01
     with closing(Publisher([collector])) as publisher:
         with rsyslog:
-            publisher.publish({"event": "ready"})
+            publisher.publish(example({"event": "ready"}))
             rsyslog.first()
             rsyslog.process.send_signal(signal.SIGSTOP)
             os.waitpid(rsyslog.process.pid, os.WUNTRACED)
-            publisher.publish(ALERT)
+            publisher.publish(example(ALERT))
             wait_for(lambda: not publisher.outboxes[0].waiting)
             wait_for(lambda: not publisher.outboxes[0]._unconfirmed)
             rsyslog.process.kill()
@@ -158,7 +163,7 @@ def test_syslog_ng_logs_each_alert_whole(rsyslog, source, settings, start):
         closing(Publisher([Syslog(SyslogSettings(url, **settings), "gw")])) as publisher,
     ):
         for _ in range(3):
-            publisher.publish(ALERT | {"caller": HOSTILE})
+            publisher.publish(example(ALERT | {"caller": HOSTILE}))
         wait_for(lambda: received.read_text().count('\\u0000"}\n') >= 3)
         lines = [line for line in received.read_text().splitlines() if "spoof" in line]
     assert [json.loads(line[line.index("{") :])["caller"] for line in lines] == [HOSTILE] * 3
@@ -168,14 +173,20 @@ def test_syslog_ng_logs_each_alert_whole(rsyslog, source, settings, start):
 def test_a_burst_to_dev_log_is_whole_in_a_stock_journald_and_in_the_rsyslog_behind_it(tmp_path):
     program("journalctl"), program("rsyslogd")
     script = Path(__file__).with_name("journal.sh")
-    subprocess.run([*namespaces(), "bash", script, sys.executable], cwd=tmp_path, check=True, timeout=120)
+    subprocess.run(
+        [*namespaces(), "bash", script, sys.executable],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(script.parents[2])},
+        check=True,
+        timeout=120,
+    )
     journal = [json.loads(line) for line in (tmp_path / "journal").read_text().splitlines()]
     assert {(entry["SYSLOG_IDENTIFIER"], entry["PRIORITY"]) for entry in journal} == {("ringtrue", "4")}
     for messages in (
         [entry["MESSAGE"] for entry in journal],
         (tmp_path / "rsyslog").read_text().splitlines(),
     ):
-        assert [json.loads(message)["number"] for message in messages] == list(range(600))
+        assert numbers(map(json.loads, messages)) == list(range(600))
 
 
 def test_datagrams_stay_under_journalds_rate_limit(rsyslog, monkeypatch):
@@ -183,7 +194,7 @@ def test_datagrams_stay_under_journalds_rate_limit(rsyslog, monkeypatch):
     now, collector = [1000.0], Syslog(SyslogSettings(rsyslog.urls["unix"]), "gw")
     monkeypatch.setattr("agent.events.syslog.time", clock)
     monkeypatch.setattr(collector, "_connection", mock.MagicMock())
-    record, took_s = Record.of(stamp(ALERT | {"id": "1"})), {}
+    record, took_s = Record.of(example(stamp(ALERT | {"id": "1"}))), {}
     for count in range(1, 10_001):
         collector.send(record)
         took_s[count] = now[0] - 1000

@@ -3,6 +3,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from agent.events.record import fields_of
 from agent.media.codecs.base import to_pcm
 from tests.rig import wait_for
 
@@ -55,7 +56,7 @@ class Recorder:
         return self.legs[-1]
 
     def report(self, event):
-        self.events.append(event)
+        self.events.append(fields_of(event))
 
     def ended(self, call_id, count=1):
         """The call's legs, once that many have ended."""

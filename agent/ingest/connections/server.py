@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from agent.errors import InputError
+from agent.events.types import CallRefused, RefusalReason, SourceError
 from agent.ingest.source import Consumer
 from agent.media.rtpstream import BATCH_S
 from agent.settings import ListenerSettings
@@ -111,10 +112,8 @@ class TcpSource:
             allowed = self._settings.allows(peer)
             if not allowed or not self._make_room():
                 client.close()
-                reason = "call_limit" if allowed else "not_allowed"
-                consumer.report(
-                    {"event": "call_refused", "source": self._name, "peer": peer, "reason": reason}
-                )
+                reason: RefusalReason = "call_limit" if allowed else "not_allowed"
+                consumer.report(CallRefused(source=self._name, peer=peer, reason=reason))
                 continue
             client.setblocking(False)
             session = self._start(consumer, peer)
@@ -146,8 +145,7 @@ class TcpSource:
         except Exception as error:
             if not isinstance(error, InputError):
                 log.exception("a connection from %s failed", connection.peer)
-            about = {"source": self._name, "peer": connection.peer}
-            consumer.report({"event": "source_error", **about, "error": str(error)})
+            consumer.report(SourceError(source=self._name, peer=connection.peer, error=str(error)))
             with suppress(Exception):  # Such as an HTTP error page.
                 self._send(connection, session.output(now))
             return False

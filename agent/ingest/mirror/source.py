@@ -7,6 +7,7 @@ from collections import Counter
 from typing import Any
 
 from agent.errors import InputError
+from agent.events.types import CaptureFault
 from agent.ingest.capture.calls import CallTracker
 from agent.ingest.capture.network import describe_unread
 from agent.ingest.mirror.ring import Ring
@@ -73,6 +74,7 @@ class MirrorSource:
                 self._unread_reported[reason] = count
                 self._warn(consumer, describe_unread({reason: count}))
 
-    def _warn(self, consumer: Consumer, detail: str, **fields: int) -> None:
-        about = {"source": "mirror", "interface": self._interface}
-        consumer.report({"event": "capture_fault", **about, "detail": detail, **fields})
+    def _warn(self, consumer: Consumer, detail: str, dropped: int | None = None) -> None:
+        consumer.report(
+            CaptureFault(source="mirror", interface=self._interface, detail=detail, dropped=dropped)
+        )

@@ -1,9 +1,10 @@
 """The legs of one call or recording session. Both `[sip]` and `[siprec]` feed theirs through this."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agent.errors import InputError
+from agent.events.types import CallRefused, RefusalReason, SourceError
 from agent.ingest.signalling.identity import Identity, Speakers
 from agent.ingest.signalling.sipmessage import SipMessage
 from agent.ingest.source import Consumer, OpenLeg, new_leg_id
@@ -20,7 +21,7 @@ STRAGGLERS = 25
 """So many packets may still come after a call has ended. More than that is somebody else's audio."""
 GONE = (408, 481, 503)
 """The answers to a probe that mean that the call is over: none at all, no such call, and no connection."""
-REASONS = {403: "not_allowed", 486: "call_limit", 488: "codec", 503: "call_limit"}
+REASONS: dict[int, RefusalReason] = {403: "not_allowed", 486: "call_limit", 488: "codec", 503: "call_limit"}
 
 
 class Agreed(NamedTuple):
@@ -120,16 +121,14 @@ class Session:
 
     def complain(self, error: str) -> None:
         speakers = self._identity.speakers()
-        about = {key: speakers.details[key] for key in ("source", "peer")}
-        self._consumer.report({"event": "source_error", **about, "call_id": speakers.call_id, "error": error})
+        source, peer = speakers.details["source"], speakers.details["peer"]
+        self._consumer.report(SourceError(source=source, peer=peer, call_id=speakers.call_id, error=error))
 
     def refuse(self, status: int) -> None:
         """The INVITE was turned away with this status."""
         speakers = self._identity.speakers()
-        outcome = {"reason": REASONS.get(status, "bad_request"), "status": status}
-        self._consumer.report(
-            {"event": "call_refused", "call_id": speakers.call_id, **speakers.details, **outcome}
-        )
+        about: dict[str, Any] = {"call_id": speakers.call_id, **speakers.details}
+        self._consumer.report(CallRefused(reason=REASONS.get(status, "bad_request"), status=status, **about))
         self.close()
 
     def close(self) -> None:

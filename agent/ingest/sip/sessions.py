@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 
+from agent.events.types import SourceError
 from agent.ingest.signalling.session import Session
 from agent.ingest.sip.messages import Began, Described, Ended, Failed, Message, Negotiated, Packets, Troubled
 from agent.ingest.source import Consumer
@@ -32,7 +33,7 @@ class Sessions:
                 case Ended(serial, int(status)):
                     self._sessions.pop(serial).refuse(status)
                 case Failed(error):
-                    self._consumer.report({"event": "source_error", "source": "sip", "error": error})
+                    self._consumer.report(SourceError(source="sip", error=error))
         now_s = time.monotonic()
         for session in self._sessions.values():
             session.tick(now_s)

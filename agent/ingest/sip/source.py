@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from agent.errors import InputError
+from agent.events.types import SourceError, SourceRestarted
 from agent.ingest.sip.messages import Failed, Message, Ready
 from agent.ingest.sip.sessions import Sessions
 from agent.ingest.source import Consumer
@@ -117,18 +118,19 @@ class SipSource:
                 if worker.process.returncode is not None:
                     worker = self._workers[index] = Worker(self._settings[index])
                     consumer.report(
-                        {"event": "source_restarted", **self._about(index), "pid": worker.process.pid}
+                        SourceRestarted(
+                            source="sip", listen=self._settings[index].listen, pid=worker.process.pid
+                        )
                     )
                 return _serve(worker, Sessions(consumer), stop)
             except (InputError, OSError) as error:
-                consumer.report({"event": "source_error", **self._about(index), "error": str(error)})
+                consumer.report(
+                    SourceError(source="sip", listen=self._settings[index].listen, error=str(error))
+                )
             steady = time.monotonic() - started > LONGEST_PAUSE_S
             pause_s = 0.1 if steady else min(2 * pause_s + 0.1, LONGEST_PAUSE_S)
             if stop.wait(pause_s):
                 return None
-
-    def _about(self, index: int) -> dict[str, str]:
-        return {"source": "sip", "listen": self._settings[index].listen}
 
 
 def _serve(worker: Worker, sessions: Sessions, stop: threading.Event) -> None:

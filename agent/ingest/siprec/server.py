@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from agent.errors import InputError
+from agent.events.types import SourceError
 from agent.ingest.signalling import sipmessage
 from agent.ingest.signalling.session import Session
 from agent.ingest.signalling.sipmessage import Party, SipMessage
@@ -62,8 +63,7 @@ class Server:
             self._guard(dialog, partial(dialog.hang_up, now_s))
 
     def _complain(self, flow: Flow, error: str) -> None:
-        about = {"source": "siprec", "peer": flow.peer.host}
-        self._consumer.report({"event": "source_error", **about, "error": error})
+        self._consumer.report(SourceError(source="siprec", peer=flow.peer.host, error=error))
 
     def _guard(self, dialog: Dialog | None, work: Callable[[], None]) -> None:
         """A fault in one call never touches the others."""
@@ -71,7 +71,7 @@ class Server:
             work()
         except Exception as error:
             log.exception("a SIP session failed")
-            self._consumer.report({"event": "source_error", "source": "siprec", "error": repr(error)})
+            self._consumer.report(SourceError(source="siprec", error=repr(error)))
             if dialog:
                 self._guard(None, partial(dialog.fail, repr(error)))
 

@@ -13,10 +13,10 @@ from typing import Any
 
 from agent.addresses import Address
 from agent.errors import InputError
+from agent.events.types import CallRefused, Event, SourceError
 from agent.ingest.connections.tls import server_context
 from agent.ingest.signalling.sipmessage import LONGEST_BYTES, Framer
 from agent.ingest.siprec.messages import Flow
-from agent.leg import Event
 from agent.settings import SiprecSettings, TlsSettings
 
 SPARE_CONNECTIONS = 128
@@ -183,7 +183,7 @@ class Transport:
             connection.socket = None
 
     def complain(self, peer: Address, error: str) -> None:
-        self.report({"event": "source_error", "source": "siprec", "peer": peer.host, "error": error})
+        self.report(SourceError(source="siprec", peer=peer.host, error=error))
 
     def _listen(self, protocol: str) -> socket.socket:
         address = Address(self._settings.address.host, self._ports[protocol])
@@ -219,9 +219,7 @@ class Transport:
                 return
             if not self._settings.allows((peer := _address(address)).host):
                 accepted.close()
-                self.report(
-                    {"event": "call_refused", "source": "siprec", "peer": peer.host, "reason": "not_allowed"}
-                )
+                self.report(CallRefused(source="siprec", peer=peer.host, reason="not_allowed"))
                 continue
             accepted.setblocking(False)
             with suppress(OSError):  # It has been reset already.

@@ -13,6 +13,7 @@ from websockets.server import ServerProtocol
 from websockets.typing import Subprotocol
 
 from agent.errors import InputError
+from agent.events.types import CallRefused
 from agent.ingest.connections.feed import StreamFormat
 from agent.ingest.source import Consumer
 from agent.ingest.websocket import announcement, messages
@@ -116,9 +117,7 @@ class WebSocketSession:
 
     def _refuse(self) -> None:
         self._refused = True
-        self._consumer.report(
-            {"event": "call_refused", "source": "websocket", "peer": self._peer, "reason": "bad_token"}
-        )
+        self._consumer.report(CallRefused(source="websocket", peer=self._peer, reason="bad_token"))
         if self._protocol.state is State.OPEN:
             self._protocol.send_close(CloseCode.POLICY_VIOLATION, "the token is wrong or missing")
 
