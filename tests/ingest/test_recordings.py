@@ -1,3 +1,4 @@
+import itertools
 import struct
 import sys
 import tracemalloc
@@ -119,6 +120,26 @@ def test_joined_recordings_are_all_read(tmp_path, suffix, first, second):
     assert audio.seconds == pytest.approx(6, abs=0.4)
     later = soxr.resample(audio.samples, audio.rate, 8000)[-26_000:]
     assert np.abs(np.correlate(later, speech()[4000:12000] / 32768)).max() > 0.5 * ENERGY
+
+
+KINDS = {"a.wav": "", "a.mp3": "", "a.ogg": "-c:a libopus", "a.flac": "", "a.m4a": "", "a.mka": "-c:a flac"}
+
+
+def test_recordings_of_different_kinds_are_all_read(tmp_path):
+    parts = {name: write(tmp_path / name, options).read_bytes() for name, options in KINDS.items()}
+    pairs = [(first, parts[second]) for first, second in itertools.permutations(parts, 2)]
+    for rate in (8000, 22050, 44100):
+        pairs.append(("a.wav", write(tmp_path / f"{rate}.mp3", f"-id3v2_version 0 -ar {rate}").read_bytes()))
+    for first, second in pairs:
+        (path := tmp_path / f"joined-{first}").write_bytes(parts[first] + second)
+        assert read_recording(path)[0].seconds == pytest.approx(6, abs=0.4), (first, second[:12])
+
+
+def test_a_tag_within_a_wav_begins_no_recording(tmp_path):
+    tag = b"ID3\3\0\0\0\0\1\0TIT2\0\0\0\2\0\0\0a".ljust(138, b"\0")
+    path = write(tmp_path / "a.wav")
+    path.write_bytes(path.read_bytes() + b"id3 \x8a\0\0\0" + tag + b"LIST\4\0\0\0INFO")
+    assert np.array_equal(to_pcm(read_recording(path)[0].samples), speech())
 
 
 def test_an_mp3_may_have_several_tags_before_and_after_its_audio(tmp_path):

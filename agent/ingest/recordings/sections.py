@@ -19,6 +19,10 @@ SEARCH_BYTES = 1 << 18
 SIGNATURE_BYTES = 32
 OGG_FIRST_PAGE_BYTES = 128
 """Ogg streams that play together each begin with a page no longer than this, one after the other."""
+WRAPPER_BYTES = {b"RIFF": 256, b"fLaC": 4096, b"\x1aE\xdf\xa3": 8192}
+"""WAV may wrap MP3, FLAC a WAV's header, and Matroska FLAC. The inner signature then comes this early."""
+MP3_FRAMES = 3
+"""So many consecutive frame headers mark an MP3 that has no tag."""
 
 _SIGNATURES = [
     re.compile(pattern, re.DOTALL)
@@ -28,12 +32,18 @@ _SIGNATURES = [
         rb"ID3[\x02-\x04]\0.[\0-\x7f]{4}[A-Z]{3}",
         rb'fLaC[\0\x80]\0\0"',
         rb"#!AMR(?:-WB)?\n",
-        rb"\0\0\0.ftyp",
+        rb"ftyp(?<=\0\0\0.ftyp)",
         rb"\x1aE\xdf\xa3.{1,8}B\x86",
         rb"\.snd\0\0\0",
         rb"FORM....AIF[FC]",
     )
 ]
+_MP3_KBPS = {
+    1: (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0),
+    2: (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0),
+}
+_MP3_VERSIONS = {0xFA: (1, 1), 0xF2: (2, 2), 0xE2: (2, 4)}
+"""By a frame's second byte without its last bit: the table of bitrates, and what divides the sample rate."""
 _CHUNK = struct.Struct("<4sI")
 _CHUNK_NAME = re.compile(rb"[\w ]{4}")
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")
@@ -79,24 +89,27 @@ class Section(io.RawIOBase):
     def signature(self) -> re.Pattern[bytes] | None:
         """What this and every other recording of its kind begin with."""
         start = self.at(0, SIGNATURE_BYTES)
-        return next((signature for signature in _SIGNATURES if signature.match(start)), None)
+        return next((signature for signature in _SIGNATURES if 0 in _offsets(signature, start)), None)
 
 
 def sections(descriptor: int) -> list[Section]:
     """The recordings that were joined to make a file. Most often that is one, the whole file."""
     whole = Section(descriptor, 0, os.fstat(descriptor).st_size)
-    if not (signature := whole.signature):
-        return [whole]
-    found = list(islice(_matches(whole, signature), MOST_SECTIONS + 1))
+    found = sorted(islice(_matches(whole), MOST_SECTIONS + 1), key=lambda match: match[0])
     if len(found) > MOST_SECTIONS:
         raise InputError(f"the file joins more than {MOST_SECTIONS:,} recordings")
-    starts, header_end = [0], _header_end(whole, 0)
-    for start in found[1:]:
+    starts, kind, header_end = [0], whole.signature, _header_end(whole, 0)
+    for start, signature in found:
         end = _header_end(whole, start)
-        if start > header_end and end < whole.size:
+        is_tag = whole.at(start, 3) == b"ID3" and not _holds_audio_after_tag(whole, end)
+        is_early = start < starts[-1] + WRAPPER_BYTES.get(whole.at(starts[-1], 4), 0)
+        wrapped = signature is not kind and (is_tag or is_early)
+        if start > header_end and end < whole.size and not wrapped:
             starts.append(start)
+            kind = signature
         header_end = max(header_end, end)
-    return [Section(descriptor, start, end) for start, end in pairwise([*starts, whole.size])]
+    starts += [at for start in starts if (at := _wav_end(whole, start)) and _is_mp3(whole, at)]
+    return [Section(descriptor, start, end) for start, end in pairwise([*sorted(starts), whole.size])]
 
 
 def has_stale_length(section: Section) -> bool:
@@ -113,10 +126,41 @@ def has_stale_length(section: Section) -> bool:
     return False
 
 
-def _matches(section: Section, signature: re.Pattern[bytes]) -> Iterator[int]:
+def _matches(section: Section) -> Iterator[tuple[int, re.Pattern[bytes]]]:
     for start in range(0, section.size, SEARCH_BYTES):
-        matches = signature.finditer(section.at(start, SEARCH_BYTES + SIGNATURE_BYTES))
-        yield from (start + match.start() for match in matches if match.start() < SEARCH_BYTES)
+        block = section.at(start, SEARCH_BYTES + SIGNATURE_BYTES)
+        for signature in _SIGNATURES:
+            yield from ((start + at, signature) for at in _offsets(signature, block) if at < SEARCH_BYTES)
+
+
+def _offsets(signature: re.Pattern[bytes], data: bytes) -> Iterator[int]:
+    """MP4's is searched for by its name, which is far quicker than by the four bytes that come before it."""
+    return (match.start() - 4 * (match[0] == b"ftyp") for match in signature.finditer(data))
+
+
+def _holds_audio_after_tag(section: Section, at: int) -> bool:
+    """An ID3 tag may begin a recording, but may also lie within one of another kind, or end it."""
+    return _is_mp3(section, at) or section.at(at, 4) == b"fLaC"
+
+
+def _is_mp3(section: Section, at: int) -> bool:
+    """Whether MPEG layer III frames begin here."""
+    for _ in range(MP3_FRAMES):
+        sync, version, rates = section.at(at, 3).ljust(3, b"\0")
+        if sync != 0xFF or version & 0xFE not in _MP3_VERSIONS:
+            return False
+        table, divisor = _MP3_VERSIONS[version & 0xFE]
+        kbps, rate = _MP3_KBPS[table][rates >> 4], (44100, 48000, 32000, 0)[rates >> 2 & 3] // divisor
+        if not (kbps and rate):
+            return False
+        at += 144_000 // table * kbps // rate + (rates >> 1 & 1)
+    return True
+
+
+def _wav_end(section: Section, start: int) -> int | None:
+    """As its header states it. None for a recording of another kind."""
+    name, size = _chunk(section, start)
+    return start + _CHUNK.size + size if name == b"RIFF" else None
 
 
 def _header_end(section: Section, start: int) -> int:
