@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -54,6 +55,12 @@ def test_each_part_imports_only_those_above_it_in_the_architecture():
 def test_the_package_needs_nothing_that_a_gateway_lacks():
     barred = {"scripts", "tests", "torch", "onnx", "huggingface_hub", "safetensors"}
     assert [(m, name) for m, names in IMPORTS.items() for name in names if name.split(".")[0] in barred] == []
+
+
+def test_no_two_classes_have_one_name():
+    classes = (node for path in MODULES.values() for node in ast.parse(path.read_bytes()).body)
+    names = Counter(node.name.lstrip("_") for node in classes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def prose(page):

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Mapping
 
-from agent.actions.control import CALLEE_VERDICT, CHANNEL_ID, VERDICT, WARN, Channel, Control
+from agent.actions.control import CALLEE_VERDICT, CHANNEL_ID, VERDICT, WARN, Control, PbxChannel
 from agent.actions.conversation import Block, Conversation
 from agent.actions.pbx import Pbx
 from agent.events.destination import Refused
@@ -53,21 +53,21 @@ class Manager(Control):
                     self._marked.setdefault(mark, []).append(status["Uniqueid"])
         return self._marked.get(call_id, [])
 
-    def channel(self, id: str) -> Channel | None:
+    def channel(self, id: str) -> PbxChannel | None:
         """By its unique id or its name."""
-        for status in self._act("Status", Channel=id, Variables=",".join(READ)):
+        for status in self._act("Status", PbxChannel=id, Variables=",".join(READ)):
             variables = {name: status[name] for name in READ if status.get(name, UNSET) != UNSET}
             peers = variables.get("BRIDGEPEER", "").split(",") if status.get("BridgeID") else []
             peers = [peer for peer in peers if peer and not peer.startswith(CONFERENCE_PARTS)]
             half = _other_half(status["Channel"])
-            return Channel(status["Uniqueid"], variables, tuple(peers), half, _began_call(status))
+            return PbxChannel(status["Uniqueid"], variables, tuple(peers), half, _began_call(status))
         return None
 
-    def set(self, channel: Channel, variables: Mapping[str, str]) -> None:
+    def set(self, channel: PbxChannel, variables: Mapping[str, str]) -> None:
         for name, value in variables.items():
-            self._act("Setvar", Channel=channel.id, Variable=name, Value=value)
+            self._act("Setvar", PbxChannel=channel.id, Variable=name, Value=value)
 
-    def display(self, phone: Channel, text: str) -> None:
+    def display(self, phone: PbxChannel, text: str) -> None:
         """Asterisk tells a phone nothing of a party who has no number or withholds it, as a fraudster may.
 
         So such a number is replaced, never revealed. The option `i` holds a change back until the next.
@@ -80,9 +80,9 @@ class Manager(Control):
         changes = {"CONNECTEDLINE(name,i)": text, NAME_PRESENTATION: "allowed"}
         self.set(phone, changes if has_number else anonymous | changes)
 
-    def beep(self, phone: Channel) -> None:
+    def beep(self, phone: PbxChannel) -> None:
         """An MF tone is plain audio, unlike DTMF. ChanSpy's whisper would need the right to place calls."""
-        self._act("PlayMF", Channel=phone.id, Digit="1", Duration="200")
+        self._act("PlayMF", PbxChannel=phone.id, Digit="1", Duration="200")
 
     def _act(self, action: str, **headers: str) -> list[Block]:
         """The items of the answer, if it is a list. Blocks without this action's id are passed over."""

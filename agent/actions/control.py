@@ -17,7 +17,7 @@ MOST_CHANNELS = 100
 
 
 @dataclass(frozen=True)
-class Channel:
+class PbxChannel:
     id: str
     variables: Mapping[str, str]
     peers: tuple[str, ...] = ()
@@ -39,19 +39,19 @@ class Control(ABC):
         """The ids of the channels that an event is about. The first is the one that began the call."""
 
     @abstractmethod
-    def channel(self, id: str) -> Channel | None: ...
+    def channel(self, id: str) -> PbxChannel | None: ...
 
     @abstractmethod
-    def set(self, channel: Channel, variables: Mapping[str, str]) -> None: ...
+    def set(self, channel: PbxChannel, variables: Mapping[str, str]) -> None: ...
 
     @abstractmethod
-    def display(self, phone: Channel, text: str) -> None:
+    def display(self, phone: PbxChannel, text: str) -> None:
         """Show the text in place of the other party's name. A phone that has it already is sent nothing."""
 
     @abstractmethod
-    def beep(self, phone: Channel) -> None: ...
+    def beep(self, phone: PbxChannel) -> None: ...
 
-    def phones(self, speaker: Channel) -> list[Channel]:
+    def phones(self, speaker: PbxChannel) -> list[PbxChannel]:
         """Who is listening to the speaker now, and may be warned."""
         phones, seen, waiting = [], {speaker.id}, list(speaker.peers)
         for _ in range(MOST_CHANNELS):

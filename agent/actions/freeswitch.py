@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from agent.actions.control import CHANNEL_ID, Channel, Control
+from agent.actions.control import CHANNEL_ID, Control, PbxChannel
 from agent.actions.conversation import Conversation
 from agent.actions.pbx import Pbx, Told
 from agent.events.destination import Refused
@@ -45,7 +45,7 @@ class EventSocket(Control):
     def channels_of(self, event: LegEvent) -> list[str]:
         return [event.call_id]
 
-    def channel(self, id: str) -> Channel | None:
+    def channel(self, id: str) -> PbxChannel | None:
         if not CHANNEL_ID.fullmatch(id):
             return None
         if (dump := self._api("uuid_dump", id, "json")).startswith("-ERR No such channel"):
@@ -60,24 +60,24 @@ class EventSocket(Control):
             if name.startswith("variable_")
         }
         peers = (variables["bridge_to"],) if "bridge_to" in variables else ()
-        return Channel(id, variables, peers, variables.get("other_loopback_leg_uuid"))
+        return PbxChannel(id, variables, peers, variables.get("other_loopback_leg_uuid"))
 
-    def set(self, channel: Channel, variables: Mapping[str, str]) -> None:
+    def set(self, channel: PbxChannel, variables: Mapping[str, str]) -> None:
         assignments = ";".join(f"{name}={value}" for name, value in variables.items())
         self._change("uuid_setvar_multi", channel, assignments)
 
-    def display(self, phone: Channel, text: str) -> None:
+    def display(self, phone: PbxChannel, text: str) -> None:
         """Asked for each time: FreeSWITCH skips a repeat, but silently drops a change made during another."""
         number = phone.variables.get("last_sent_callee_id_number", "")
         self._change("uuid_display", phone, f"{text}|{number if NUMBER.fullmatch(number) else 'anonymous'}")
 
-    def beep(self, phone: Channel) -> None:
+    def beep(self, phone: PbxChannel) -> None:
         """`mux` mixes the tone into what the phone is sent, and leaves its microphone alone."""
         if any(name.lower() == "displace_hangup_on_error" for name in phone.variables):
             raise Refused("no tone was played, as DISPLACE_HANGUP_ON_ERROR could let a failure end the call")
         self._change("uuid_displace", phone, f"start {TONE} 0 mux")
 
-    def _change(self, command: str, channel: Channel, arguments: str) -> None:
+    def _change(self, command: str, channel: PbxChannel, arguments: str) -> None:
         answer = self._api(command, channel.id, arguments)
         if not answer.startswith("+OK") and self._api("uuid_exists", channel.id) != "false":
             raise Refused(f"{command}: {answer[:100]!r}")

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from agent.actions.control import CALLEE_VERDICT, VERDICT, Channel, Control
+from agent.actions.control import CALLEE_VERDICT, VERDICT, Control, PbxChannel
 from agent.actions.conversation import Conversation
 from agent.actions.warning import Warnings
 from agent.addresses import Address
@@ -23,7 +23,7 @@ Told = Commit | Defer | Impersonation
 """The events that a PBX is told of."""
 
 
-def variables(event: Told, channel: Channel) -> dict[str, str]:
+def variables(event: Told, channel: PbxChannel) -> dict[str, str]:
     """What an event changes. The verdict comes last, so a dialplan that sees it sees the rest."""
     verdict = CALLEE_VERDICT if event.direction == "callee" else VERDICT
     prefix = verdict.removesuffix("_VERDICT")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from agent.actions.control import Channel, Control
+from agent.actions.control import Control, PbxChannel
 from agent.events.destination import Refused
 from agent.events.severity import Alert
 from agent.events.types import Impersonation
@@ -17,7 +17,7 @@ TAPS = ("audiosocket", "websocket")
 
 
 @dataclass
-class _Call:
+class _Suspect:
     text: str
     beeped: set[str] = field(default_factory=set)
     refused: set[str] = field(default_factory=set)
@@ -33,18 +33,18 @@ class Warnings:
 
     def __init__(self, settings: PbxSettings) -> None:
         self._settings = settings
-        self._calls: dict[str, _Call] = {}
+        self._calls: dict[str, _Suspect] = {}
         self.refusal: Refused | None = None
         """The latest, kept here so that one phone's failure does not keep the warning from the rest."""
 
     def __bool__(self) -> bool:
         return bool(self._calls)
 
-    def add(self, control: Control, speaker: Channel, alert: Alert) -> None:
+    def add(self, control: Control, speaker: PbxChannel, alert: Alert) -> None:
         """Show the text at once. The tone waits for `follow`."""
         if not (self._settings.display or self._settings.tone) or not _is_the_speaker(speaker, alert):
             return
-        call = self._calls.setdefault(speaker.id, _Call(plain(self._settings.spoof_text)))
+        call = self._calls.setdefault(speaker.id, _Suspect(plain(self._settings.spoof_text)))
         if isinstance(alert, Impersonation):
             call.text = plain(self._settings.impersonation_text.replace("{name}", alert.sounds_like))
         if len(self._calls) > MOST_CALLS:
@@ -66,7 +66,7 @@ class Warnings:
             call.beeped.add(phone.id)
             self._works(partial(control.beep, phone))
 
-    def _show(self, control: Control, call: _Call, phones: list[Channel]) -> None:
+    def _show(self, control: Control, call: _Suspect, phones: list[PbxChannel]) -> None:
         for phone in phones if self._settings.display else ():
             if phone.id not in call.refused and not self._works(partial(control.display, phone, call.text)):
                 call.refused.add(phone.id)
@@ -80,7 +80,7 @@ class Warnings:
         return True
 
 
-def _is_the_speaker(channel: Channel, alert: Alert) -> bool:
+def _is_the_speaker(channel: PbxChannel, alert: Alert) -> bool:
     """Whether the suspect is surely on this channel. If not, its peer may be the suspect."""
     if alert.source in TAPS:
         return alert.direction != "callee"

@@ -5,11 +5,12 @@ import sys
 from itertools import chain
 from pathlib import Path
 
+from agent.diagnostics import printable
 from agent.errors import InputError
 from agent.offline.audit import Audit
 from agent.offline.auditlog import Log, parse
 from agent.offline.document import document, table
-from agent.offline.sheets import Sheet, printable
+from agent.offline.sheets import Sheet
 from agent.stored import check_writable
 
 

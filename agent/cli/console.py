@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING
 from agent.cli.config import add_config
 from agent.console import retention
 from agent.console.database import Database
-from agent.console.intake import Fate, Intake
+from agent.console.intake import EventIntake, Fate
+from agent.diagnostics import printable
 from agent.errors import InputError
-from agent.offline.sheets import printable
 from agent.settings import ConsoleSettings, load_console_config
 from agent.settings.files import CONSOLE_FILE
 
@@ -145,7 +145,7 @@ def _webhook(args: argparse.Namespace, settings: ConsoleSettings, database: Data
 def _import(args: argparse.Namespace, settings: ConsoleSettings, database: Database) -> None:
     found = False
     for path in args.logs:
-        fates, gap = Intake(database, settings).import_log(path)
+        fates, gap = EventIntake(database, settings).import_log(path)
         counts = [f"{fates[fate]:,} {fate.value}" for fate in Fate if fates[fate]]
         found |= bool(counts)
         if counts:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from agent.cli import stores as options
 from agent.decide import prompts
+from agent.diagnostics import printable
 from agent.errors import InputError
 from agent.ingest.recordings.folders import recordings_in
 from agent.media.audio import Audio, Samples
 from agent.media.patches import HOP_S
 from agent.offline import enrollment, stores
-from agent.offline.sheets import printable
 from agent.settings import ModelSettings
 
 

@@ -11,12 +11,14 @@ from tqdm import tqdm
 
 from agent.cli.config import add_config
 from agent.detect.heap import release_memory, share_heap
+from agent.diagnostics import printable
 from agent.engine import Engine
 from agent.events.record import Fields, render
 from agent.ingest.recordings.survey import survey
-from agent.offline.scan import Result, scan
+from agent.offline.scan import ScanResult, scan
 from agent.offline.scanreport import ScanReport
-from agent.offline.sheets import aligned, printable
+from agent.offline.sheets import aligned
+from agent.offline.wording import clock
 from agent.settings import load_config
 
 PROGRESS_AFTER_S = 2
@@ -96,7 +98,7 @@ def main(args: argparse.Namespace) -> int:
     return int(failed)
 
 
-def _row(result: Result) -> Row:
+def _row(result: ScanResult) -> Row:
     latest = {event["event"]: event for event in result.events}
     end = latest["leg_end"]
     p_spoof = "-" if end["p_spoof"] is None else f"{end['p_spoof']:.3f}"
@@ -105,17 +107,13 @@ def _row(result: Result) -> Row:
     )
     why = _why(latest)
     return Row(
-        end["verdict"], p_spoof, _clock(end["audio_s"]), end["codec"], why, _leg(result.path, end) + posing
+        end["verdict"], p_spoof, clock(end["audio_s"]), end["codec"], why, _leg(result.path, end) + posing
     )
-
-
-def _clock(seconds: float) -> str:
-    return "{}:{:02}".format(*divmod(round(seconds), 60))
 
 
 def _why(latest: dict[str, Fields]) -> str:
     end = latest["leg_end"]
-    spans = [f"{_clock(each['start_s'])}-{_clock(each['end_s'])}" for each in end["stretches"]]
+    spans = [f"{clock(each['start_s'])}-{clock(each['end_s'])}" for each in end["stretches"]]
     where = ", ".join(spans[:MOST_SPANS]) + (" and later" if len(spans) > MOST_SPANS else "")
     if end["verdict"] == "spoof":
         return f"synthetic at {where}" if where else "synthetic"

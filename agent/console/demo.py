@@ -16,7 +16,7 @@ import soundfile
 import agent.demo
 from agent.console import legs, search
 from agent.console.database import Database
-from agent.console.intake import Arrival, Intake
+from agent.console.intake import Arrival, EventIntake
 from agent.decide import voiceprints
 from agent.engine import Engine
 from agent.events.record import stamp
@@ -78,7 +78,7 @@ def fill(database: Database, settings: ConsoleSettings, folder: Path) -> None:
                 _sent(event | about, started + event.get("at_s", event.get("audio_s", 0))) for event in events
             ]
     ready = [_sent({"event": "ready", "node": node, **plain.describe()}, now) for node in GATEWAYS]
-    Intake(database, settings).take(calls + ready)
+    EventIntake(database, settings).take(calls + ready)
     for leg in legs.load(database, search.waiting(database)):
         if leg.summary.started < now - REVIEWED_AFTER_DAYS * DAY_S:
             example = EXAMPLES[int(leg.summary.last.leg.partition("-")[0])]

@@ -17,9 +17,9 @@ import numpy as np
 
 from agent.console import legs, numbers, voices
 from agent.console.database import Database
+from agent.diagnostics import printable
 from agent.offline.audit import loss_band
 from agent.offline.auditlog import UNKNOWN, Log, Parser, check_schema, loss_of
-from agent.offline.sheets import printable
 from agent.offline.summary import LEG_EVENTS, LegSummary, LoggedEvent, Moment, Printable, Probability
 from agent.settings import ConsoleSettings
 from agent.settings.console import DAY_S
@@ -88,7 +88,7 @@ def _voiceprint(sent: SentVoiceprint) -> voices.AccusedVoice:
     return voices.AccusedVoice(sent.model, embedding)
 
 
-class Intake:
+class EventIntake:
     def __init__(self, database: Database, settings: ConsoleSettings) -> None:
         self._database, self._settings = database, settings
 

@@ -10,7 +10,7 @@ from flask.typing import ResponseReturnValue
 
 from agent.actions.webhook import signature
 from agent.console.context import current
-from agent.console.intake import Arrival, Intake
+from agent.console.intake import Arrival, EventIntake
 from agent.errors import InputError
 
 PATH = "/events"
@@ -32,7 +32,7 @@ def receive() -> ResponseReturnValue:
         abort(400, f"this is not a valid event: {error}")
     if not arrival.gateway.id:
         abort(400, "the event has no id")
-    Intake(console.database, console.settings).take([arrival])
+    EventIntake(console.database, console.settings).take([arrival])
     return "", 204
 
 

@@ -32,20 +32,20 @@ SOURCE_ADVICE = {
 PORT_ADVICE = "If it is the port, `ss -lntup` shows what holds it, and `ip address` this machine's addresses."
 
 
-class Result(NamedTuple):
+class CheckResult(NamedTuple):
     state: Literal["ok", "warning", "problem"]
     subject: str
     text: str
 
 
-def checkup(config: Config) -> Iterator[Result]:
+def checkup(config: Config) -> Iterator[CheckResult]:
     running = False
     try:
         if config.events.spool:
             yield _spool(config.events.spool)
     except SpoolInUse:
         running = True
-        yield Result("ok", "ports", "not tried, since a daemon is running with this configuration")
+        yield CheckResult("ok", "ports", "not tried, since a daemon is running with this configuration")
     yield from _codecs()
     yield from _sources(_on_spare_ports(config) if running else config)
     yield from _destinations(config)
@@ -53,44 +53,48 @@ def checkup(config: Config) -> Iterator[Result]:
         engine = Engine(config.models, config.decision)
     except InputError as error:
         advice = "Mend that under [models], or leave the table out to use Ringtrue's own on the CPU."
-        yield Result("problem", "models", f"{error}. {advice}")
+        yield CheckResult("problem", "models", f"{error}. {advice}")
     else:
         yield from _models(engine)
         yield from _speed(engine, config.pool.threads)
 
 
-def _speed(engine: Engine, threads: int) -> Iterator[Result]:
+def _speed(engine: Engine, threads: int) -> Iterator[CheckResult]:
     legs, new_legs = capacity.measure(engine, threads)
     text = f"at most {legs:.0f} concurrent legs heard in full, if each talks half of the time"
-    yield Result("ok", "capacity", f"{text}, on {threads} threads: plan for half of that")
-    yield Result("ok", "speed", f"at most {new_legs:.1f} new legs a second given a first answer")
+    yield CheckResult("ok", "capacity", f"{text}, on {threads} threads: plan for half of that")
+    yield CheckResult("ok", "speed", f"at most {new_legs:.1f} new legs a second given a first answer")
 
 
-def _spool(folder: Path) -> Result:
+def _spool(folder: Path) -> CheckResult:
     try:
         if os.geteuid() == 0 and not (folder.exists() and folder.stat().st_uid == 0):
             if folder.exists():
                 os.close(lock_folder(folder))
-            return Result("ok", "spool", f"{folder} is not tried, since root would then own its files")
+            return CheckResult("ok", "spool", f"{folder} is not tried, since root would then own its files")
         with closing(DiskSpool(folder)) as spool:
             if spool.error:
-                return Result("problem", "spool", f"{folder}: {spool.error}. Free some space on its disk.")
+                return CheckResult(
+                    "problem", "spool", f"{folder}: {spool.error}. Free some space on its disk."
+                )
     except SpoolInUse:
         raise
     except InputError as error:
-        return Result("problem", "spool", f"{error}. Give it a folder that the daemon's user can write to.")
-    return Result("ok", "spool", str(folder))
+        return CheckResult(
+            "problem", "spool", f"{error}. Give it a folder that the daemon's user can write to."
+        )
+    return CheckResult("ok", "spool", str(folder))
 
 
-def _codecs() -> Iterator[Result]:
+def _codecs() -> Iterator[CheckResult]:
     present = []
     for name, clock in CODECS.items():
         try:
             open_decoder(Format(name, clock))
             present.append(name)
         except CodecError as error:
-            yield Result("warning", "codecs", f"{name}: {error}")
-    yield Result("ok", "codecs", " ".join(present))
+            yield CheckResult("warning", "codecs", f"{name}: {error}")
+    yield CheckResult("ok", "codecs", " ".join(present))
 
 
 def _on_spare_ports(config: Config) -> Config:
@@ -107,55 +111,57 @@ class _Nobody:
     def report(self, event: Event) -> None: ...
 
 
-def _sources(config: Config) -> Iterator[Result]:
+def _sources(config: Config) -> Iterator[CheckResult]:
     (stopped := threading.Event()).set()
     for name, open_source in parts.sources(config).items():
         try:
             source = open_source()
             source.run(_Nobody(), stopped)
         except InputError as error:
-            yield Result("problem", name, f"{error}. {SOURCE_ADVICE.get(name, PORT_ADVICE)}")
+            yield CheckResult("problem", name, f"{error}. {SOURCE_ADVICE.get(name, PORT_ADVICE)}")
         else:
             about = source.describe()
             if config.sip and name == "sip":
                 yield _pjsip(about, config.sip)
             elif name == "siprec":
                 takes = f"takes {about['call_limit']} calls, in {' '.join(about['codecs'])}"
-                yield Result("ok", name, f"{' '.join(about['listen'])} {takes}")
+                yield CheckResult("ok", name, f"{' '.join(about['listen'])} {takes}")
             else:
-                yield Result("ok", name, " ".join(about["listen"]) if "listen" in about else "can be opened")
+                yield CheckResult(
+                    "ok", name, " ".join(about["listen"]) if "listen" in about else "can be opened"
+                )
 
 
-def _pjsip(build: dict[str, Any], settings: SipSettings) -> Result:
+def _pjsip(build: dict[str, Any], settings: SipSettings) -> CheckResult:
     text = (
         f"PJSIP {build['pjsip']} takes {build['call_limit']} calls a worker, in {' '.join(build['codecs'])}"
     )
     if build["call_limit"] >= settings.max_calls:
-        return Result("ok", "sip", text)
+        return CheckResult("ok", "sip", text)
     advice = f"For {settings.max_calls} calls, use [siprec] or build your own PJSIP: docs/install.md"
-    return Result("warning", "sip", f"{text}. {advice}")
+    return CheckResult("warning", "sip", f"{text}. {advice}")
 
 
-def _destinations(config: Config) -> Iterator[Result]:
+def _destinations(config: Config) -> Iterator[CheckResult]:
     try:
         destinations = list(parts.destinations(config))
     except InputError as error:
-        yield Result("problem", "destinations", str(error))
+        yield CheckResult("problem", "destinations", str(error))
         return
     for destination in destinations:
         try:
             event = Check(time=time_of(), id=new_leg_id(), node=config.events.node)
-            yield Result("ok", destination.name, destination.try_out(Record.of(event)))
+            yield CheckResult("ok", destination.name, destination.try_out(Record.of(event)))
         except (OSError, Refused) as error:
             advice = f"See that the other end is running and reachable, and agrees with [{destination.name}]."
-            yield Result("problem", destination.name, f"{error}. {advice}")
+            yield CheckResult("problem", destination.name, f"{error}. {advice}")
 
 
-def _models(engine: Engine) -> Iterator[Result]:
+def _models(engine: Engine) -> Iterator[CheckResult]:
     about = readiness.describe(engine)
-    yield Result(
+    yield CheckResult(
         "ok", "models", ", ".join(f"{name} on {where}" for name, where in about["placement"].items())
     )
-    yield Result("ok", "tables", f"{len(engine.tables.tables)} in {engine.models.tables}")
-    yield Result("ok", "enrolled", f"{about['enrolled']} in {engine.models.enrollments}")
-    yield from (Result("warning", "models", warning) for warning in about["warnings"])
+    yield CheckResult("ok", "tables", f"{len(engine.tables.tables)} in {engine.models.tables}")
+    yield CheckResult("ok", "enrolled", f"{about['enrolled']} in {engine.models.enrollments}")
+    yield from (CheckResult("warning", "models", warning) for warning in about["warnings"])

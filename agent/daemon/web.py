@@ -21,7 +21,7 @@ MAX_CLIENTS = 32
 log = logging.getLogger(__name__)
 
 
-class _Request(BaseHTTPRequestHandler):
+class _Handler(BaseHTTPRequestHandler):
     server: "WebServer"
     timeout = 5
 
@@ -66,7 +66,7 @@ class WebServer(ThreadingTCPServer):
         self._lock = threading.Lock()
         self.address_family = socket.AF_INET6 if settings.address.ipv6 else socket.AF_INET
         try:
-            super().__init__(settings.address, _Request)
+            super().__init__(settings.address, _Handler)
         except OSError as error:
             raise InputError(
                 f"metrics.listen: cannot listen on {settings.listen}: {error.strerror}"

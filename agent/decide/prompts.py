@@ -113,7 +113,7 @@ class Prompts:
 
     def spans(self, powers: Samples) -> list[tuple[float, float]]:
         """The start and end, in seconds, of each part of another fingerprint that is one of the prompts."""
-        search, size = _Search(self), 20 * TICK_FRAMES
+        search, size = _Matcher(self), 20 * TICK_FRAMES
         matches = [m for at in range(0, len(powers), size) for m in search.feed(powers[at : at + size])]
         spans: list[tuple[int, int]] = []
         for end in (np.flatnonzero(matches) + 1).tolist():
@@ -130,7 +130,7 @@ class PromptFilter:
     """Marks the ticks of one leg that belong to a prompt. They come out `LEAD_TICKS` after they go in."""
 
     def __init__(self, prompts: Prompts) -> None:
-        self._ticks, self._frames, self._search = Ticks(), _Frames(), _Search(prompts)
+        self._ticks, self._frames, self._search = Ticks(), _Frames(), _Matcher(prompts)
         self._held: deque[Audio] = deque()
         self._covered = 0
         """How many ticks, from the oldest held, belong to a prompt."""
@@ -169,7 +169,7 @@ class _Frames:
         return band_powers(samples, rate, len(ticks) * TICK_FRAMES)
 
 
-class _Search:
+class _Matcher:
     """Finds a prompt in a stream of frames, and then follows it."""
 
     def __init__(self, prompts: Prompts) -> None:

@@ -23,7 +23,7 @@ SAMPLES = RATE // PACKETS_PER_S
 Item = TypeVar("Item")
 
 
-class Dialog:
+class CallerDialog:
     """The calling side of one SIP dialog, over a connected socket."""
 
     def __init__(
@@ -96,7 +96,7 @@ def call_by_sip(agent: Address, call_id: str, pcm: Pcm, speed: float = 1.0) -> N
             f"v=0\r\no=- 1 1 IN IP4 {HOST}\r\ns=-\r\nc=IN IP4 {HOST}\r\nt=0 0\r\n"
             f"m=audio {port} RTP/AVP 0\r\na=rtcp:{port}\r\na=sendonly\r\n"
         )
-        dialog = Dialog(signalling, call_id)
+        dialog = CallerDialog(signalling, call_id)
         answer = dialog.request("INVITE", offer)
         if answer.status != 200:
             raise InputError(f"the call was refused with {answer.status}")

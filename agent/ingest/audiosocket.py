@@ -23,7 +23,7 @@ def message(kind: int, payload: bytes = b"") -> bytes:
     return HEADER.pack(kind, len(payload)) + payload
 
 
-class Framer:
+class AudioSocketFramer:
     """Finds the messages in a byte stream. It holds at most one unfinished message, so 64 KiB."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class AudioSocketSession:
     def __init__(self, consumer: Consumer, peer: str) -> None:
         self._consumer = consumer
         self._peer = peer
-        self._framer = Framer()
+        self._framer = AudioSocketFramer()
         self._leg: OpenLeg | None = None
         self._feed, self._kind = Feed([]), HANGUP
         self._packets = 0

@@ -30,12 +30,12 @@ class Backlog:
         lock = threading.Lock()
         self._room, self._progress = threading.Condition(lock), threading.Condition(lock)
         self._waiting_bytes = 0
-        self._ended: deque[_QueuedLeg] = deque()
+        self._ended: deque[_BacklogLeg] = deque()
         self._closed = False
         self._failure: BaseException | None = None
 
-    def open(self, info: LegInfo) -> "_QueuedLeg":
-        return _QueuedLeg(self, self._engine.open(info))
+    def open(self, info: LegInfo) -> "_BacklogLeg":
+        return _BacklogLeg(self, self._engine.open(info))
 
     def close(self) -> None:
         """The reader has ended its last leg."""
@@ -68,7 +68,7 @@ class Backlog:
                 self._make_room()
             yield leg.events
 
-    def add(self, leg: "_QueuedLeg", steps: list[_Step], weight: int, last: bool) -> None:
+    def add(self, leg: "_BacklogLeg", steps: list[_Step], weight: int, last: bool) -> None:
         with self._room:
             if self._fullness > 1:
                 self._room.wait_for(lambda: self._failure or self._fullness < 0.75)
@@ -88,7 +88,7 @@ class Backlog:
         if self._fullness < 0.75:
             self._room.notify()
 
-    def _work(self, leg: "_QueuedLeg") -> None:
+    def _work(self, leg: "_BacklogLeg") -> None:
         while not self._failure:
             steps, weight = leg.batches[0]
             try:
@@ -106,7 +106,7 @@ class Backlog:
                     return
 
 
-class _QueuedLeg:
+class _BacklogLeg:
     def __init__(self, backlog: Backlog, leg: Leg) -> None:
         self._backlog, self._leg = backlog, leg
         self._steps: list[_Step] = []

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from html import escape
 
+from agent.diagnostics import printable
 from agent.offline import wording
 from agent.offline.plots import STYLESHEET
-from agent.offline.sheets import Sheet, printable
+from agent.offline.sheets import Sheet
 from agent.offline.summary import LegSummary
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"

@@ -28,7 +28,7 @@ Progress = Callable[[int], object]
 
 
 @dataclass(frozen=True)
-class Result:
+class ScanResult:
     """One leg's events, or else what was wrong with a file, after the legs from before the damage.
 
     A leg whose analysis failed has both.
@@ -41,7 +41,7 @@ class Result:
 
 def scan(
     targets: Iterable[Target], engine: Engine, progress: Progress = lambda _: None, channel: int | None = None
-) -> Generator[Result, None, None]:
+) -> Generator[ScanResult, None, None]:
     """The targets' results, in their order. A file without legs has one, with no events.
 
     `channel` chooses one channel of each recording, counted from 1.
@@ -73,12 +73,12 @@ class _Job:
         self._reading = readers.submit(_read, target, backlog, progress, channel)
         self._reading.add_done_callback(lambda _: backlog.close())
 
-    def results(self) -> Iterator[Result]:
+    def results(self) -> Iterator[ScanResult]:
         events = None
         for events in self._backlog.legs():
-            yield Result(self._path, dated(self._path, events), playback.failure_of(events))
+            yield ScanResult(self._path, dated(self._path, events), playback.failure_of(events))
         if (error := self._reading.result()) or not events:
-            yield Result(self._path, [], error)
+            yield ScanResult(self._path, [], error)
 
     def cancel(self) -> None:
         self._backlog.fail(CancelledError())

@@ -14,7 +14,7 @@ from agent.engine import Engine
 from agent.offline import document, plots, spreadsheet, wording
 from agent.offline.document import text
 from agent.offline.recurring import Recurrence, recurrences
-from agent.offline.scan import Result
+from agent.offline.scan import ScanResult
 from agent.offline.sheets import Sheet
 from agent.offline.summary import LegSummary
 from agent.stored import check_writable
@@ -26,7 +26,7 @@ MOST_DRAWN = 2000
 COLUMNS = ("file", "alert", *spreadsheet.LEG_COLUMNS, "recurring_audio", "error")
 
 
-class _Entry(NamedTuple):
+class _ListedLeg(NamedTuple):
     alert: bool
     suspicion: float
     name: str
@@ -48,16 +48,16 @@ class ScanReport:
         if csv:
             check_writable(csv, ".csv")
         self._html, self._csv, self._config = html, csv, config
-        self._entries: list[_Entry] = []
+        self._entries: list[_ListedLeg] = []
         self._errors: dict[str, str] = {}
         self._recurring: list[Recurrence] = []
         self._explained: dict[str, Recurrence] = {}
 
-    def add(self, result: Result) -> None:
+    def add(self, result: ScanResult) -> None:
         if result.events:
             leg = LegSummary.of_fields(result.events)
             self._entries.append(
-                _Entry(leg.alert, leg.suspicion, leg.last.leg, result.path, pickle.dumps(leg))
+                _ListedLeg(leg.alert, leg.suspicion, leg.last.leg, result.path, pickle.dumps(leg))
             )
         if result.error or not result.events:
             self._errors[result.path] = result.error or "no calls found"
@@ -79,7 +79,7 @@ class ScanReport:
             for each in self._recurring
         ]
 
-    def _stands(self, entry: _Entry) -> bool:
+    def _stands(self, entry: _ListedLeg) -> bool:
         return entry.alert and entry.name not in self._explained
 
     def _command(self, recurrence: Recurrence) -> str:
@@ -154,7 +154,7 @@ class ScanReport:
             f"<pre>{text(self._command(recurrence))}</pre></section>"
         )
 
-    def _row(self, number: int, entry: _Entry) -> str:
+    def _row(self, number: int, entry: _ListedLeg) -> str:
         leg = entry.leg
         name, label, told = text(entry.path), document.label(leg), wording.headline(leg)
         if entry.name in self._explained:
@@ -173,7 +173,7 @@ class ScanReport:
         )
 
 
-def _story(number: int, entry: _Entry) -> str:
+def _story(number: int, entry: _ListedLeg) -> str:
     leg = entry.leg
     return (
         f'<section class="card" id="alert-{number + 1}"><h2>{text(wording.headline(leg))}</h2>'

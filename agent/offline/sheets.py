@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 
+from agent.diagnostics import printable
+
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444")
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; margin: 2rem auto; max-width: 78rem; padding: 0 1rem }
@@ -17,11 +19,6 @@ figure { display: inline-block; vertical-align: top; width: 24rem; max-width: 10
 figcaption { font-weight: 600 } figure span { white-space: nowrap; margin-right: .7rem; font-size: 13px }
 svg { width: 100%; font-size: 12px } polyline { fill: none; stroke-width: 2 }
 """
-
-
-def printable(text: str) -> str:
-    """With line breaks, terminal controls and undecodable bytes spelt out."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def _html(text: str) -> str:

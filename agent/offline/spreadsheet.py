@@ -5,8 +5,8 @@ import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, tzinfo
 
+from agent.diagnostics import printable
 from agent.offline import wording
-from agent.offline.sheets import printable
 from agent.offline.summary import LegSummary
 
 Cell = str | float | None

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from agent.diagnostics import printable
 from agent.events.record import stamp
-from agent.offline.sheets import printable
 
 LEG_EVENTS = ("commit", "defer", "impersonation", "iss_flag", "leg_end")
 """In the order in which they come, where they come at the same moment."""

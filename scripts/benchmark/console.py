@@ -26,7 +26,7 @@ from agent.actions.webhook import signature
 from agent.console import legs
 from agent.console.accounts import Accounts
 from agent.console.database import Database
-from agent.console.intake import Arrival, Intake
+from agent.console.intake import Arrival, EventIntake
 from agent.demo.ports import HOST, free_port
 from agent.events.record import render, stamp
 from agent.offline.sheets import Sheet
@@ -74,7 +74,7 @@ def fill(database: Database, settings: ConsoleSettings, total: int) -> None:
     """One day's calls come in as events. SQL copies them to the earlier days, with other callers' numbers."""
     chance, calls, now = np.random.default_rng(0), total // DAYS // 2, time.time()
     events = (each for n in range(calls) for each in call(n, now - 200 - n * DAY_S / calls, chance))
-    Intake(database, settings).take(map(Arrival.of, events))
+    EventIntake(database, settings).take(map(Arrival.of, events))
     for leg_id in range(1, 2 * calls, 100):  # Half of the alerts are left waiting.
         legs.mark(database, leg_id, "real" if leg_id % 300 == 1 else "fraud", "", "benchmark")
     changed = {

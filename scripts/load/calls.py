@@ -12,7 +12,7 @@ from websockets.client import ClientProtocol
 from websockets.uri import parse_uri
 
 from agent.addresses import Address
-from agent.demo.phone import Dialog, rtp
+from agent.demo.phone import CallerDialog, rtp
 from agent.demo.ports import HOST
 from agent.ingest import audiosocket
 from agent.ingest.signalling import sdp
@@ -107,7 +107,7 @@ class WebSocketCall(Call):
         self._connection.sendall(b"".join(self._protocol.data_to_send()))
 
 
-class RoutedDialog(Dialog):
+class RoutedDialog(CallerDialog):
     """Follows a proxy's Record-Route."""
 
     _answer: SipMessage | None = None

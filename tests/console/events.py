@@ -9,7 +9,7 @@ from datetime import datetime, timezone
 import numpy as np
 
 from agent.actions.webhook import signature
-from agent.console.intake import Arrival, Intake
+from agent.console.intake import Arrival, EventIntake
 from agent.events.record import stamp
 
 SECRET = "a secret of the tests'"
@@ -81,7 +81,7 @@ def voiceprint(seed, model="ecapa"):
 
 
 def store(console, *legs):
-    return Intake(console.database, console.settings).take(
+    return EventIntake(console.database, console.settings).take(
         [Arrival.of(each) for events in legs for each in events]
     )
 

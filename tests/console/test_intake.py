@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from agent.console import intake, legs, search, trends
-from agent.console.intake import MOST_EVENT_BYTES, Arrival, Fate, Intake
+from agent.console.intake import MOST_EVENT_BYTES, Arrival, EventIntake, Fate
 from agent.errors import InputError
 from tests.console.events import DAY_S, event, impersonation, leg, signed, store, voiceprint
 from tests.offline.logs import written
@@ -30,7 +30,7 @@ def rows(console, sql):
 
 
 def imported(console, path):
-    return Intake(console.database, console.settings).import_log(path)
+    return EventIntake(console.database, console.settings).import_log(path)
 
 
 def test_an_event_counts_once_however_often_it_is_posted(console, stranger):
@@ -160,7 +160,7 @@ def test_an_import_says_what_it_left_out(console, tmp_path):
     log = written(tmp_path / "log", leg(1) + leg(2, ago_s=20 * DAY_S))
     log.write_text(log.read_text() + '{"event":"commit","ti')
     settings = type(console.settings)(keep_days=10)
-    assert Intake(console.database, settings).import_log(log) == (
+    assert EventIntake(console.database, settings).import_log(log) == (
         {Fate.STORED: 2, Fate.TOO_OLD: 2},
         "events cut short or altered: 1, the first on line 5",
     )
@@ -184,6 +184,6 @@ def test_any_value_in_any_field_is_refused_or_gives_a_page(console, reviewer, fi
     arrival = None
     with suppress(ValueError, InputError):
         arrival = Arrival.of(fields)
-    if arrival and Intake(console.database, console.settings).take([arrival])[Fate.STORED]:
+    if arrival and EventIntake(console.database, console.settings).take([arrival])[Fate.STORED]:
         latest = console.database.value("SELECT max(id) FROM legs")
         assert reviewer.get(f"/calls/{latest}").status_code == 200

@@ -6,7 +6,7 @@ import time
 import uuid
 from contextlib import ExitStack
 
-from agent.demo.phone import SAMPLES, Dialog, paced, rtp
+from agent.demo.phone import SAMPLES, CallerDialog, paced, rtp
 from agent.ingest.signalling import sdp
 from agent.media.codecs.g711 import MU_LAW
 
@@ -52,7 +52,7 @@ def multipart(*parts):
     return "".join(f"--b\r\nContent-Type:{kind}\r\n\r\n{body}\r\n" for kind, body in parts) + "--b--\r\n"
 
 
-class Client(Dialog, ExitStack):
+class Client(CallerDialog, ExitStack):
     """With `siprec`, it offers two labelled streams and their metadata."""
 
     ack_body = ""
@@ -62,7 +62,7 @@ class Client(Dialog, ExitStack):
         if connection is None:
             connection = socket.socket(socket.AF_INET6 if address.ipv6 else socket.AF_INET, socket.SOCK_DGRAM)
             connection.connect(address)
-        Dialog.__init__(self, self.enter_context(connection), uuid.uuid4().hex, "alice", callee)
+        CallerDialog.__init__(self, self.enter_context(connection), uuid.uuid4().hex, "alice", callee)
         if hasattr(connection, "cipher"):
             self._transport = "TLS"
         self.host, self.siprec, self.version, self.answer = address.host, siprec, 0, []

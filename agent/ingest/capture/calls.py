@@ -13,7 +13,7 @@ from socket import IPPROTO_UDP
 from agent.errors import InputError
 from agent.ingest.capture.dialogs import LINGER_S, Dialogs
 from agent.ingest.capture.files import Frame
-from agent.ingest.capture.flows import Flow, Path
+from agent.ingest.capture.flows import Path, RtpFlow
 from agent.ingest.capture.network import ETHERNET, Dissector, Endpoint, Packet, host, host_and_port
 from agent.ingest.capture.overheard import OverheardCall, Protection, Signalling
 from agent.ingest.capture.tcp import SipConnections
@@ -58,8 +58,8 @@ class CallTracker:
         self._name = name
         self._dialogs = Dialogs()
         self._connections = SipConnections()
-        self._flows: dict[Path, Flow] = {}
-        self._shortcuts: dict[tuple[object, ...], tuple[Flow, int]] = {}
+        self._flows: dict[Path, RtpFlow] = {}
+        self._shortcuts: dict[tuple[object, ...], tuple[RtpFlow, int]] = {}
         """By the headers of a frame that has been dissected: its flow, and where its datagram ends."""
         self._candidates: dict[Path, list[tuple[rtp.RtpPacket, bytes]]] = {}
         self._keyed_by_zrtp: dict[Path, float] = {}
@@ -100,7 +100,7 @@ class CallTracker:
         for call in self._dialogs.calls.values():
             self._report_if_silent(call)
 
-    def _hear(self, packet: Packet) -> Flow | None:
+    def _hear(self, packet: Packet) -> RtpFlow | None:
         """Returns the flow, if it is a packet of one."""
         source, destination, payload, tcp_sequence, _ = packet
         if tcp_sequence is not None:
@@ -131,7 +131,7 @@ class CallTracker:
                 if flow.call is call or source[1] in ports or destination[1] in ports:
                     flow.looked_up = False
 
-    def _hear_rtp(self, path: Path, payload: bytes) -> Flow | None:
+    def _hear_rtp(self, path: Path, payload: bytes) -> RtpFlow | None:
         flow, ssrc = self._flows.get(path), payload[8:12]
         if flow is None or not flow.looked_up or flow.ssrc != ssrc:
             if not (flow := self._look_up(path, flow, payload)):
@@ -141,7 +141,7 @@ class CallTracker:
         flow.receive(payload, self._now_s)
         return flow
 
-    def _look_up(self, path: Path, flow: Flow | None, payload: bytes) -> Flow | None:
+    def _look_up(self, path: Path, flow: RtpFlow | None, payload: bytes) -> RtpFlow | None:
         try:
             packet = rtp.parse(payload)
         except InputError:
@@ -176,7 +176,7 @@ class CallTracker:
         self._candidates[path] = earlier if known else [*earlier[-7:], (packet, payload)]
         return proven
 
-    def _open(self, path: Path, told: Signalling | None, packet: rtp.RtpPacket) -> Flow:
+    def _open(self, path: Path, told: Signalling | None, packet: rtp.RtpPacket) -> RtpFlow:
         if len(self._flows) == MOST_LEGS:
             quietest = min(self._flows, key=lambda known: self._flows[known].heard_s)
             self._flows[quietest].stream.abandon("overload")
@@ -194,7 +194,7 @@ class CallTracker:
         else:
             details = {"peer": host(path[0])} | addresses
             leg = self._open_leg(self._origin or addresses["rtp"], codec, details, pair)
-        flow = self._flows[path] = Flow(RtpStream(leg, formats), told, pair, self._now_s)
+        flow = self._flows[path] = RtpFlow(RtpStream(leg, formats), told, pair, self._now_s)
         if partner:
             flow.partnered = partner.partnered = True
         if self._keyed_by_zrtp.pop(path, None) is not None:
@@ -206,7 +206,7 @@ class CallTracker:
                 flow.receive(payload, self._now_s)
         return flow
 
-    def _partner(self, path: Path, told: Signalling | None) -> Flow | None:
+    def _partner(self, path: Path, told: Signalling | None) -> RtpFlow | None:
         """The other direction between the same hosts. A relay's two sides carry the same voice."""
         (source, destination), call = path, told.call if told else None
         if (back := self._flows.get((destination, source))) and back.call is call:
@@ -290,7 +290,7 @@ def _is_plain(frame: bytes, packet: Packet) -> bool:
     )
 
 
-def _is_replaced(flow: Flow, told: Signalling, ssrc: bytes) -> bool:
+def _is_replaced(flow: RtpFlow, told: Signalling, ssrc: bytes) -> bool:
     """Whether another call has these ports now, or this one has left SRTP, so that a new leg is due."""
     if told.call is flow.call:
         return flow.encrypted and told.protection is Protection.CLEAR

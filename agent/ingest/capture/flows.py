@@ -10,7 +10,7 @@ MOST_HELD_PACKETS = 100
 Path = tuple[Endpoint, Endpoint]
 
 
-class Flow:
+class RtpFlow:
     def __init__(self, stream: RtpStream, told: Signalling | None, pair: str, now_s: float) -> None:
         self.stream, self.pair, self.heard_s = stream, pair, now_s
         self.call: OverheardCall | None = told.call if told else None

@@ -17,7 +17,7 @@ Overheard = tuple[Endpoint, bytes]
 
 
 @dataclass
-class _Direction:
+class _ByteStream:
     next_sequence: int
     framer: Framer = field(default_factory=Framer)
     early: dict[int, bytes] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class _Direction:
 
 class SipConnections:
     def __init__(self) -> None:
-        self._directions: dict[tuple[Endpoint, Endpoint], _Direction] = {}
+        self._directions: dict[tuple[Endpoint, Endpoint], _ByteStream] = {}
 
     def feed(self, packet: Packet) -> list[Overheard]:
         sequence, key = packet.tcp_sequence or 0, (packet.source, packet.destination)
@@ -57,7 +57,7 @@ class SipConnections:
                 packet.payload.lstrip(b"\r\n")
             ):
                 return []
-            direction = _Direction(sequence)
+            direction = _ByteStream(sequence)
         if len(self._directions) == MOST_CONNECTIONS:
             idle = (known for known, other in self._directions.items() if not other.framer.buffered)
             del self._directions[next(idle, next(iter(self._directions)))]

@@ -24,7 +24,7 @@ SIZE_CHANGE = 1.4
 _UNSTATED = "no sample rate was stated, and the audio does not come at the speed of 8 kHz: state its rate"
 
 
-class _Mark(NamedTuple):
+class _Checkpoint(NamedTuple):
     """How much had been held by some time."""
 
     time_s: float
@@ -42,7 +42,7 @@ class Pace:
     def __init__(self, bytes_per_s: int, stated: bool) -> None:
         self._bytes_per_s, self._stated = bytes_per_s, stated
         self.held = bytearray()
-        self._marks: list[_Mark] = []
+        self._marks: list[_Checkpoint] = []
         self._message_bytes = 0.0  # The mean size of the messages that were last timed.
 
     def add(self, data: bytes, messages: int, now: float) -> bytes:
@@ -54,7 +54,7 @@ class Pace:
         messages += marks[-1].messages if marks else 0
         if len(marks) == MOST_MARKS or (marks and marks[-1].time_s == now):
             del marks[-1 if marks[-1].time_s == now else 1]
-        marks.append(_Mark(now, len(self.held), messages))
+        marks.append(_Checkpoint(now, len(self.held), messages))
         first = bisect_right(marks, now - WINDOW_S, key=lambda mark: mark.time_s) - 1
         if first >= 0 and self._is_real_time(marks[first:]):
             return self._release()
@@ -86,7 +86,7 @@ class Pace:
             raise InputError(_UNSTATED)
         return self._release()
 
-    def _is_real_time(self, marks: list[_Mark]) -> bool:
+    def _is_real_time(self, marks: list[_Checkpoint]) -> bool:
         first, middle, last = marks[0], marks[len(marks) // 2], marks[-1]
         speed = self._speed(first, last)
         if REAL_TIME[0] < speed < REAL_TIME[1]:
@@ -100,7 +100,7 @@ class Pace:
             )
         return False
 
-    def _speed(self, first: _Mark, last: _Mark) -> float:
+    def _speed(self, first: _Checkpoint, last: _Checkpoint) -> float:
         """What came with the first mark is left out, since it may be a backlog."""
         return (last.size - first.size) / self._bytes_per_s / (last.time_s - first.time_s)
 

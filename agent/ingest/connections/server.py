@@ -29,7 +29,7 @@ UNACKNOWLEDGED_MS = 60_000
 log = logging.getLogger(__name__)
 
 
-class Session(Protocol):
+class StreamProtocol(Protocol):
     """One connection's protocol, with no I/O."""
 
     @property
@@ -53,10 +53,10 @@ class Session(Protocol):
 
 
 @dataclass
-class _Connection:
+class _Client:
     socket: socket.socket
     peer: str
-    session: Session
+    session: StreamProtocol
     opened: float
     unsent: bytes = b""
 
@@ -67,12 +67,12 @@ class _Connection:
 
 class TcpSource:
     def __init__(
-        self, name: str, settings: ListenerSettings, start: Callable[[Consumer, str], Session]
+        self, name: str, settings: ListenerSettings, start: Callable[[Consumer, str], StreamProtocol]
     ) -> None:
         self._name = name
         self._settings = settings
         self._start = start
-        self._connections: dict[int, _Connection] = {}
+        self._connections: dict[int, _Client] = {}
         family = socket.AF_INET6 if settings.address.ipv6 else socket.AF_INET
         try:
             self._server = socket.create_server(settings.address, family=family, backlog=MAX_CONNECTIONS)
@@ -117,7 +117,7 @@ class TcpSource:
                 continue
             client.setblocking(False)
             session = self._start(consumer, peer)
-            self._connections[client.fileno()] = _Connection(client, peer, session, time.monotonic())
+            self._connections[client.fileno()] = _Client(client, peer, session, time.monotonic())
             self._selector.register(client, selectors.EVENT_READ)
 
     def _make_room(self) -> bool:
@@ -129,7 +129,7 @@ class TcpSource:
             self._close(number)
         return True
 
-    def _serve(self, connection: _Connection, readable: bool, consumer: Consumer) -> bool:
+    def _serve(self, connection: _Client, readable: bool, consumer: Consumer) -> bool:
         """Returns whether the connection goes on. What one peer does never touches the others."""
         session, now = connection.session, time.monotonic()
         try:
@@ -151,7 +151,7 @@ class TcpSource:
             return False
         return not session.finished and len(connection.unsent) < MOST_UNSENT_BYTES
 
-    def _send(self, connection: _Connection, data: bytes) -> None:
+    def _send(self, connection: _Client, data: bytes) -> None:
         connection.unsent += data
         if connection.unsent:
             # If the peer has gone, reading will show it, after the last of its audio.

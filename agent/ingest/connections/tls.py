@@ -5,24 +5,20 @@ from contextlib import suppress
 from pathlib import Path
 
 from agent.errors import InputError
-from agent.ingest.connections.server import Session
+from agent.events.tls import load_certificate
+from agent.ingest.connections.server import StreamProtocol
 
 RECORD_BYTES = 1 << 14
 
 
 def server_context(table: str, certificate: Path, key: Path | None) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
-        context.load_cert_chain(certificate, key, password="")  # Never ask at a terminal.
-    except OSError as error:
-        raise InputError(
-            f"{table}.certificate and key must be readable PEM files that match, with no password: {error}"
-        ) from None
+    load_certificate(context, table, certificate, key)
     return context
 
 
 class TlsSession:
-    def __init__(self, context: ssl.SSLContext, inner: Session) -> None:
+    def __init__(self, context: ssl.SSLContext, inner: StreamProtocol) -> None:
         self._inner = inner
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=True)

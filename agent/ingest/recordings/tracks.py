@@ -87,7 +87,7 @@ def tracks(section: Section, suffix: str) -> list[Track]:
     with _open(section, suffix) as container:
         if not (streams := container.streams.audio):
             raise InputError("the file holds no audio")
-        meters = {stream.index: _Meter(stream) for stream in streams}
+        meters = {stream.index: _PacketTally(stream) for stream in streams}
         with suppress(av.FFmpegError):  # Decoding reports it, after the audio that comes before it.
             for packet in container.demux(*streams):
                 meters[packet.stream.index].add(packet)
@@ -97,7 +97,7 @@ def tracks(section: Section, suffix: str) -> list[Track]:
         ]
 
 
-class _Meter:
+class _PacketTally:
     def __init__(self, stream: AudioStream) -> None:
         if not (context := stream.codec_context):
             raise InputError("the recording's codec is not one that FFmpeg decodes")

@@ -14,7 +14,7 @@ ORIGINAL_CALL_ID = ("x-original-call-id", "x-call-id")
 
 
 @dataclass(frozen=True)
-class Speakers:
+class Attribution:
     """Who could be heard in a stream at one time."""
 
     call_id: str
@@ -25,7 +25,7 @@ class Speakers:
     members: dict[str, str] = field(default_factory=dict)
     """Everybody in the call. Both give the address of record of each participant id."""
 
-    def continue_as(self, later: "Speakers") -> bool:
+    def continue_as(self, later: "Attribution") -> bool:
         """Whether the same people are still speaking in the same call, so that the stream stays one leg."""
         if later.call is not self.call or (self.call and not self.call.departed.isdisjoint(self.senders)):
             return False
@@ -73,16 +73,16 @@ class Identity:
         finally:
             self._read_headers(request)
 
-    def speakers(self, label: str | None = None) -> Speakers:
+    def speakers(self, label: str | None = None) -> Attribution:
         """In the stream with this label, or in the whole call."""
         if not self.siprec:
             parties = {"caller": self._caller, "callee": self._callee, "direction": "caller"}
-            return Speakers(self._own_id, self._details("sip", **parties))
+            return Attribution(self._own_id, self._details("sip", **parties))
         own = self._details("siprec", siprec_call_id=self._own_id, label=label or "")
         call, senders = self._metadata.origin(label) if self._metadata else (None, [])
         passed_on = self._passed_on if call is self._passed_for else ""
         if not call or not self._metadata:
-            return Speakers(passed_on or self._own_id, own)
+            return Attribution(passed_on or self._own_id, own)
         members = {party: self._metadata.parties[party] for party in call.members}
         roles = {party: "caller" if party == call.caller else "callee" for party in members}
         speaker = senders if len(senders) == 1 else []
@@ -90,7 +90,7 @@ class Identity:
         details = own | {role: number for role, number in numbers.items() if number}
         details |= {"direction": roles[speaker[0]]} if speaker else {}
         sending = {party: members[party] for party in senders}
-        return Speakers(passed_on or call.call_id or self._own_id, details, call, sending, members)
+        return Attribution(passed_on or call.call_id or self._own_id, details, call, sending, members)
 
     def _read_headers(self, request: SipMessage) -> None:
         """A header that is repeated unchanged in a later call's request is still about the earlier call."""

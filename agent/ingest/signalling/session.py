@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from agent.errors import InputError
 from agent.events.types import CallRefused, RefusalReason, SourceError
-from agent.ingest.signalling.identity import Identity, Speakers
+from agent.ingest.signalling.identity import Attribution, Identity
 from agent.ingest.signalling.sipmessage import SipMessage
 from agent.ingest.source import Consumer, OpenLeg, new_leg_id
 from agent.leg import LegInfo
@@ -51,7 +51,7 @@ class _Stream:
     def __init__(self, agreed: Agreed) -> None:
         self.agreed = agreed
         self.removed = False
-        self.speakers: Speakers | None = None  # Of its latest leg.
+        self.speakers: Attribution | None = None  # Of its latest leg.
         self.receiver: RtpStream | None = None
         self.unclaimed: list[bytes] = []
         self.flush_s: float | None = None
@@ -192,5 +192,5 @@ class Session:
         stream.receiver, stream.unclaimed = RtpStream(leg, stream.agreed.formats), []
         return stream.receiver
 
-    def _open(self, speakers: Speakers, codec: str, pair: str | None = None) -> OpenLeg:
+    def _open(self, speakers: Attribution, codec: str, pair: str | None = None) -> OpenLeg:
         return self._consumer.open(LegInfo(new_leg_id(), speakers.call_id, codec, speakers.details, pair))

@@ -16,8 +16,8 @@ from agent.ingest.signalling.identity import Identity
 from agent.ingest.signalling.session import GONE, Agreed, Declined
 from agent.ingest.signalling.sipmessage import Party, SipMessage
 from agent.ingest.sip import native
-from agent.ingest.sip.gate import Answer, parsed
-from agent.ingest.sip.media import Media
+from agent.ingest.sip.gate import Reply, parsed
+from agent.ingest.sip.media import PacketTap
 from agent.ingest.sip.messages import Described, Ended, Negotiated, Packets, Send
 from agent.media.formats import STATIC_FORMATS, UNKNOWN_CODEC, registered_name
 
@@ -58,13 +58,13 @@ def declined(media: sdp.Media) -> Declined:
     return Declined(media.label, next(iter(media.codecs), UNKNOWN_CODEC), "codec", detail)
 
 
-class Call(pj.Call):
+class PjsipCall(pj.Call):
     """One of PJSIP's places for a call, which serves one call after another.
 
     It is never destroyed, because pjsua2 would then hang up whichever call had the place by that time.
     """
 
-    def __init__(self, account: Any, number: int, media: Media, send: Send) -> None:
+    def __init__(self, account: Any, number: int, media: PacketTap, send: Send) -> None:
         super().__init__(account, number)
         self.over = True
         self._media = media
@@ -77,7 +77,7 @@ class Call(pj.Call):
         self._labels = [media.label for media in self._theirs] or _expected_labels(invite)
         self._streams: dict[int, int] = {}  # PJSIP's, by the place of their m= line.
         self._described = invite.sequence, invite.method
-        self._answered = Answer(200)  # The latest response that had SDP.
+        self._answered = Reply(200)  # The latest response that had SDP.
         self._heard_s = self._probed_s = time.monotonic()
         self._peer_is_gone = False
         answer = pj.CallOpParam(True)
@@ -98,7 +98,7 @@ class Call(pj.Call):
             self.over, self._streams = True, {}
             self._send(Ended(self.serial, refusal))
 
-    def requested(self, request: SipMessage) -> Answer | None:
+    def requested(self, request: SipMessage) -> Reply | None:
         """Take a request within the call. PJSIP would refuse one with only metadata, so that is answered."""
         if request.method == "ACK" and not self._theirs:
             self._theirs = streams_of(request)
@@ -151,7 +151,7 @@ class Call(pj.Call):
         elif state.type == pj.PJSIP_EVENT_TX_MSG and state.tsx.statusCode == 200:
             response = parsed(state.src.tdata)
             for description in response.descriptions():
-                self._answered = Answer(200, response.header("contact"), description.decode(errors="replace"))
+                self._answered = Reply(200, response.header("contact"), description.decode(errors="replace"))
 
     @callback
     def onCallRxOffer(self, offer: Any) -> None:

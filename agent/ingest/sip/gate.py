@@ -33,17 +33,17 @@ class _Module(ctypes.Structure):  # pjsip_module
     )
 
 
-class Request(NamedTuple):
+class Received(NamedTuple):
     message: SipMessage
     peer: str
 
     @classmethod
-    def of(cls, received: Any) -> "Request":
+    def of(cls, received: Any) -> "Received":
         """From pjsua2's SipRxData."""
         return cls(parsed(received), received.srcAddress.rpartition(":")[0].strip("[]"))
 
 
-class Answer(NamedTuple):
+class Reply(NamedTuple):
     status: int
     contact: str = ""
     description: str = ""
@@ -54,10 +54,10 @@ def parsed(data: Any) -> SipMessage:
     return sipmessage.parse(data.wholeMsg.encode(errors="surrogateescape"))
 
 
-class Gate:
+class RequestHook:
     """It must be kept for as long as PJSIP runs."""
 
-    def __init__(self, judge: Callable[[Request], Answer | None]) -> None:
+    def __init__(self, judge: Callable[[Received], Reply | None]) -> None:
         """`judge` gives None for a request that PJSIP is to deal with."""
         self._judge = judge
         self._received = pj.SipRxData()
@@ -74,7 +74,7 @@ class Gate:
         """Returns whether that is the end of the request. One that can't be judged never gets through."""
         try:
             self._read(c_void_p(int(self._received.this)), c_void_p(rdata))
-            request = Request.of(self._received)
+            request = Received.of(self._received)
             if (answer := self._judge(request)) is None:
                 return False
             if request.message.method != "ACK":
@@ -86,7 +86,7 @@ class Gate:
         return True
 
 
-def _respond(rdata: int, answer: Answer) -> None:
+def _respond(rdata: int, answer: Reply) -> None:
     pool = c_void_p(library().pjsip_endpt_create_pool(endpoint(), b"answer", c_size_t(4000), c_size_t(4000)))
     headers, body = (c_void_p * 2)(), None
     headers[0] = headers[1] = ctypes.addressof(headers)  # An empty pj_list.

@@ -24,7 +24,7 @@ AUDIO = 1  # PJMEDIA_TYPE_AUDIO
 ATTACH2 = 12  # Its place in pjmedia_transport_op.
 
 
-class _Frame(ctypes.Structure):  # pjmedia_frame
+class _PjmediaFrame(ctypes.Structure):  # pjmedia_frame
     _fields_ = (
         ("type", c_int),
         ("buf", c_void_p),
@@ -34,7 +34,7 @@ class _Frame(ctypes.Structure):  # pjmedia_frame
     )
 
 
-class _Transport(ctypes.Structure):
+class _PjmediaTransport(ctypes.Structure):
     """pjmedia_transport, as far as its table of operations."""
 
     _fields_ = (("name", ctypes.c_char * 32), ("type", c_int), ("op", POINTER(c_void_p)))
@@ -62,7 +62,7 @@ _IGNORE = _Receiver(lambda *_: None)  # PJSIP calls its RTCP callback without ch
 _Attach = ctypes.CFUNCTYPE(c_int, c_void_p, POINTER(_Attachment))
 
 
-class Media:
+class PacketTap:
     """PJSIP must have started, and this must be kept for as long as it runs."""
 
     def __init__(self) -> None:
@@ -85,7 +85,7 @@ class Media:
         for field, address in ((attachment.rem_addr, _sockaddr(rtp)), (attachment.rem_rtcp, _sockaddr(rtcp))):
             ctypes.memmove(field, address, len(address))
             attachment.addr_len = len(address)
-        attach = _Attach(_Transport.from_address(transport).op[ATTACH2])
+        attach = _Attach(_PjmediaTransport.from_address(transport).op[ATTACH2])
         if status := attach(transport, byref(attachment)):
             raise RuntimeError(f"PJSIP would not hand over a stream's packets (status {status})")
 
@@ -101,7 +101,7 @@ class Media:
         """Run the bridge up to now. It sends the streams' silence, and lets go of those that have ended."""
         before, self._frames = self._frames, _frames_by_now()
         for _ in range(min(self._frames - before, MOST_FRAMES)):
-            frame = _Frame(buf=ctypes.addressof(self._buffer), size=len(self._buffer))
+            frame = _PjmediaFrame(buf=ctypes.addressof(self._buffer), size=len(self._buffer))
             library().pjmedia_port_get_frame(self._bridge, byref(frame))
 
     def _keep(self, stream: int, packet: int, size: int) -> None:

@@ -10,7 +10,7 @@ from agent.ingest.signalling.session import Streams
 from agent.ingest.signalling.sipmessage import SipMessage
 
 
-class Ready(NamedTuple):
+class WorkerReady(NamedTuple):
     build: dict[str, Any]
 
 
@@ -58,5 +58,5 @@ class Ended(NamedTuple):
     """The status with which its INVITE was turned away, if it was."""
 
 
-Message = Ready | Failed | Began | Described | Negotiated | Packets | Troubled | Ended
+Message = WorkerReady | Failed | Began | Described | Negotiated | Packets | Troubled | Ended
 Send = Callable[[Message], None]

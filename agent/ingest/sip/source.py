@@ -14,7 +14,7 @@ from typing import Any
 
 from agent.errors import InputError
 from agent.events.types import SourceError, SourceRestarted
-from agent.ingest.sip.messages import Failed, Message, Ready
+from agent.ingest.sip.messages import Failed, Message, WorkerReady
 from agent.ingest.sip.sessions import Sessions
 from agent.ingest.source import Consumer
 from agent.settings import SipSettings
@@ -48,7 +48,7 @@ class Worker:
         try:
             self._connection.send(settings)
             match self.receive(START_S):
-                case [Ready(build)]:
+                case [WorkerReady(build)]:
                     self.build = build
                 case [Failed(error)]:
                     raise InputError(error)

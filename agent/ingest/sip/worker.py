@@ -15,8 +15,8 @@ from agent.errors import InputError
 from agent.ingest.signalling.session import READ_S
 from agent.ingest.sip import endpoint
 from agent.ingest.sip.call import callback
-from agent.ingest.sip.gate import Request
-from agent.ingest.sip.messages import Failed, Message, Ready
+from agent.ingest.sip.gate import Received
+from agent.ingest.sip.messages import Failed, Message, WorkerReady
 from agent.ingest.sip.switchboard import Switchboard
 from agent.settings import SipSettings
 
@@ -28,7 +28,7 @@ class Account(pj.Account):
 
     @callback
     def onIncomingCall(self, incoming: Any) -> None:
-        self._switchboard.incoming(self, incoming.callId, Request.of(incoming.rdata))
+        self._switchboard.incoming(self, incoming.callId, Received.of(incoming.rdata))
 
     @callback
     def onIncomingSubscribe(self, subscription: Any) -> None:
@@ -43,7 +43,7 @@ class Endpoint(pj.Endpoint):
     @callback
     def onRejectedIncomingCall(self, rejected: Any) -> None:
         if rejected.rdata.wholeMsg:
-            self._switchboard.rejected(rejected.callId, Request.of(rejected.rdata), rejected.statusCode)
+            self._switchboard.rejected(rejected.callId, Received.of(rejected.rdata), rejected.statusCode)
 
 
 def serve(daemon: "Connection[list[Message], Any]", library: Endpoint, switchboard: Switchboard) -> None:
@@ -81,7 +81,7 @@ def main() -> None:
         daemon.send([Failed(str(error))])
     else:
         switchboard.start()
-        daemon.send([Ready(build)])
+        daemon.send([WorkerReady(build)])
         serve(daemon, library, switchboard)
     os._exit(0)  # PJSIP's own shutdown waits for peers, and aborts if objects go in the wrong order.
 

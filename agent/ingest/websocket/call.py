@@ -24,7 +24,7 @@ class StreamedCall:
     def __init__(self, opener: Opener, peer: str, facts: Facts) -> None:
         self._opener, self._peer, self.facts = opener, peer, facts
         self._call_id, self._pair = facts.get("call_id") or new_leg_id(), new_leg_id()
-        self._tracks: dict[str, _Track] = {}
+        self._tracks: dict[str, _ChunkOrder] = {}
 
     def add(self, chunk: Chunk) -> None:
         """It is decoded at the next `poll`, together with the others that came with it."""
@@ -44,7 +44,7 @@ class StreamedCall:
         for track in self._tracks.values():
             track.end(now)
 
-    def _open(self, name: str) -> "_Track":
+    def _open(self, name: str) -> "_ChunkOrder":
         if len(self._tracks) == MOST_TRACKS:
             raise InputError(f"a connection may carry at most {MOST_TRACKS} tracks")
         try:
@@ -63,7 +63,7 @@ class StreamedCall:
                 feed = SampleFeed(legs, form) if form.codec in SAMPLE_BITS else PacketFeed(legs[0], form)
             except InputError as error:  # The codec's library is missing.
                 (feed := Feed(legs)).abandon(error)
-        self._tracks[name] = _Track(legs, feed, aligned=bool(name))
+        self._tracks[name] = _ChunkOrder(legs, feed, aligned=bool(name))
         return self._tracks[name]
 
     def _open_legs(self, track: str, codec: str, channels: int) -> list[OpenLeg]:
@@ -91,7 +91,7 @@ class StreamedCall:
         ]
 
 
-class _Track:
+class _ChunkOrder:
     """Puts its chunks in order, which Telnyx does not promise, and follows their timestamps over gaps."""
 
     def __init__(self, legs: list[OpenLeg], feed: Feed, aligned: bool) -> None:

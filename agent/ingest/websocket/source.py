@@ -1,6 +1,6 @@
 """The `[websocket]` source."""
 
-from agent.ingest.connections.server import Session, TcpSource
+from agent.ingest.connections.server import StreamProtocol, TcpSource
 from agent.ingest.connections.tls import TlsSession, server_context
 from agent.ingest.source import Consumer
 from agent.ingest.websocket.session import WebSocketSession
@@ -11,7 +11,7 @@ class WebSocketSource(TcpSource):
     def __init__(self, settings: WebSocketSettings) -> None:
         context = settings.certificate and server_context("websocket", settings.certificate, settings.key)
 
-        def start(consumer: Consumer, peer: str) -> Session:
+        def start(consumer: Consumer, peer: str) -> StreamProtocol:
             session = WebSocketSession(consumer, peer, settings.token)
             return TlsSession(context, session) if context else session
 

@@ -63,17 +63,17 @@ _evs = Library(
 )
 
 
-class Frame(NamedTuple):
+class EvsFrame(NamedTuple):
     is_amr: bool
     kind: int
     data: bytes
     """Empty if it is missing or damaged."""
 
 
-def unpack(payload: bytes, *, header_full: bool) -> list[Frame]:
+def unpack(payload: bytes, *, header_full: bool) -> list[EvsFrame]:
     if not header_full and len(payload) in _COMPACT and not (len(payload) == 7 and payload[0] & 0x80):
         is_amr, kind = _COMPACT[len(payload)]
-        return [Frame(is_amr, kind, _uncompacted(payload, _BITS[True][kind]) if is_amr else payload)]
+        return [EvsFrame(is_amr, kind, _uncompacted(payload, _BITS[True][kind]) if is_amr else payload)]
     contents = payload[1:] if payload[:1] >= b"\x80" else payload  # After the mode request, if there is one.
     count = next((n for n, entry in enumerate(contents[: amr.MOST_FRAMES], 1) if not entry & 0x40), None)
     if count is None:
@@ -84,7 +84,7 @@ def unpack(payload: bytes, *, header_full: bool) -> list[Frame]:
         if entry & 0x80 or kind not in _BITS[is_amr]:
             raise InputError("an EVS payload has a reserved frame type")
         end = start - -_BITS[is_amr][kind] // 8
-        frames.append(Frame(is_amr, kind, contents[start:end] if flag or not is_amr else b""))
+        frames.append(EvsFrame(is_amr, kind, contents[start:end] if flag or not is_amr else b""))
         start = end
     if start > len(contents) or any(contents[start:]):
         raise InputError("an EVS payload is not as long as its table of contents says")
@@ -119,10 +119,10 @@ class EvsDecoder(RedundantDecoder):
         return Decoded(np.array([self._synthesise(frame) for frame in frames], np.int16).ravel(), speech_bits)
 
     def conceal(self, samples: int) -> Pcm:
-        missing = Frame(False, amr.NO_DATA, b"")
+        missing = EvsFrame(False, amr.NO_DATA, b"")
         return np.array([self._synthesise(missing) for _ in range(0, samples, FRAME)], np.int16).ravel()
 
-    def _synthesise(self, frame: Frame) -> Pcm:
+    def _synthesise(self, frame: EvsFrame) -> Pcm:
         if frame.data:
             self._in_amr_mode = frame.is_amr
         if self._in_amr_mode:

@@ -56,6 +56,36 @@ def test_a_burst_that_would_overflow_pjsips_sockets_is_refused_and_not_fatal():
     assert {event["event"] for event in agent.events} <= {"call_refused"}
 
 
+CENSUS = """
+import gc, os, pathlib, signal, sys
+
+def count(*_):
+    calls = sum(sys.modules["pjsua2"].Call in type(each).__mro__ for each in gc.get_objects())
+    pathlib.Path(__file__).with_name("calls").write_text(str(calls))
+
+signal.signal(signal.SIGUSR1, count)
+"""
+
+
+def test_finished_calls_are_not_kept_while_others_go_on(tmp_path, monkeypatch):
+    def call():
+        with Client(agent.address) as client:
+            return client.invite().status == 200 and client.request("BYE").status == 200
+
+    (tmp_path / "sitecustomize.py").write_text(CENSUS)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep if os.getenv("PYTHONPATH") else None)
+    with serving("sip", max_calls=3) as agent, Client(agent.address) as lasting:
+        assert lasting.invite().status == 200
+        for _ in range(12):
+            wait_for(call)
+        agent.source._workers[0].process.send_signal(signal.SIGUSR1)
+        assert (
+            2
+            <= int(wait_for(lambda: (tmp_path / "calls").exists() and (tmp_path / "calls").read_text()))
+            <= 3
+        )
+
+
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["crashed", "stuck"])
 def test_a_failed_worker_is_replaced_and_its_legs_are_accounted_for(monkeypatch, fault):
     with serving("sip") as agent:

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from agent.addresses import Address
-from agent.demo.phone import Dialog
+from agent.demo.phone import CallerDialog
 from agent.demo.ports import free_port
 from agent.errors import InputError
 from agent.ingest.signalling.sipmessage import LONGEST_BYTES
@@ -85,7 +85,7 @@ def test_a_quiet_call_whose_connection_has_closed_is_asked_after_on_a_new_one(tm
 def test_a_failed_handshake_is_reported(tmp_path):
     with serving("siprec", tls=(tls := self_signed(tmp_path))) as agent:
         with socket.create_connection(("127.0.0.1", tls.port)) as plain, pytest.raises((OSError, InputError)):
-            Dialog(plain, "call").request("OPTIONS")
+            CallerDialog(plain, "call").request("OPTIONS")
         assert "TLS failed" in agent.reported(event="source_error")["error"]
 
 

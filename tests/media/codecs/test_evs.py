@@ -27,7 +27,7 @@ def test_without_the_library_the_error_names_it(monkeypatch):
 
 
 def test_a_payload_of_a_protected_size_is_one_frame_without_a_header():
-    assert evs.unpack(bytes(33), header_full=False) == [evs.Frame(False, 4, bytes(33))]
+    assert evs.unpack(bytes(33), header_full=False) == [evs.EvsFrame(False, 4, bytes(33))]
 
 
 def test_a_header_may_have_a_mode_request_several_frames_and_padding():
