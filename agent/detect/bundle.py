@@ -98,7 +98,7 @@ class Bundle:
         """Heads that name the same `shared` encoder have it run once for them all."""
         loaded = self._load(name, entry, provider)
         if "encoder" not in entry:
-            return WindowDetector(**loaded)
+            return WindowDetector(**loaded, speech_rate=self.rate)
         if loaded.pop("shared", False):
             loaded["encoder"] = self._shared.setdefault(entry["encoder"], SharedEncoder(loaded["encoder"]))
         return StreamingDetector(**loaded)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+import soxr
 
 from agent.detect.runtime import Model
-from agent.media.audio import Samples
+from agent.media.audio import RATE, Samples
 
 Scorer = Callable[[Samples], float]
 """Call it with ever longer prefixes of the same speech."""
@@ -79,11 +80,16 @@ class WindowDetector:
     spoof_output: int | None = 0
     bonafide_output: int | None = None
     """The score is the first output's value at `spoof_output`, less that at `bonafide_output`."""
+    rate_hz: int = RATE
+    speech_rate: int = RATE
+    """The model takes `rate_hz`, and the speech comes at the bundle's rate."""
 
     def start(self) -> Scorer:
         return self.score
 
     def score(self, speech: Samples) -> float:
+        if self.rate_hz != self.speech_rate:
+            speech = soxr.resample(speech, self.speech_rate, self.rate_hz)
         values = self.model(np.resize(speech, (1, self.window or len(speech))))[0].ravel()
         spoof, bonafide = (0 if i is None else values[i] for i in (self.spoof_output, self.bonafide_output))
         return float(spoof - bonafide)
