@@ -227,6 +227,20 @@ def test_damage_is_reported_after_the_audio_that_is_left(tmp_path):
     assert sum(audio.seconds for (audio,) in blocks) == pytest.approx(3, abs=0.2)
 
 
+@pytest.mark.parametrize(
+    ("name", "options"), [("a.mp3", "-b:a 320k"), ("a.flac", ""), ("a.opus", "-vbr off")]
+)
+def test_a_hole_in_the_file_is_damage_and_silence_is_not(tmp_path, name, options):
+    path = write(tmp_path / name, f"-af adelay=2000,apad=pad_dur=1 -ar 48000 {options}")
+    assert read_recording(path)[0].seconds == pytest.approx(6, abs=0.1)
+    data = bytearray(path.read_bytes())
+    quarter = len(data) // 4
+    data[2 * quarter : 3 * quarter] = bytes(quarter)
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="damaged"):
+        read_recording(path)
+
+
 def test_a_playlist_does_not_open_other_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     soundfile.write("private.wav", speech(), 8000)

@@ -21,6 +21,8 @@ OGG_FIRST_PAGE_BYTES = 128
 """Ogg streams that play together each begin with a page no longer than this, one after the other."""
 WRAPPER_BYTES = {b"RIFF": 256, b"fLaC": 4096, b"\x1aE\xdf\xa3": 8192}
 """WAV may wrap MP3, FLAC a WAV's header, and Matroska FLAC. The inner signature then comes this early."""
+HOLE_BYTES = 2048
+"""Compressed audio never holds so many consecutive zeros, even where it is silent."""
 MP3_FRAMES = 3
 """So many consecutive frame headers mark an MP3 that has no tag."""
 
@@ -124,6 +126,12 @@ def has_stale_length(section: Section) -> bool:
             return not any(_holds_no_audio(section, end) for end in (at, at + size % 2))
         at += size % 2
     return False
+
+
+def zeroed_bytes(section: Section, start: int, end: int) -> int:
+    """About how much of some compressed audio a failed disk or transfer has left as zeros."""
+    blocks = (section.at(at, min(SEARCH_BYTES, end - at)) for at in range(start, end, SEARCH_BYTES))
+    return HOLE_BYTES * sum(block.count(bytes(HOLE_BYTES)) for block in blocks)
 
 
 def _matches(section: Section) -> Iterator[tuple[int, re.Pattern[bytes]]]:

@@ -13,7 +13,7 @@ from av.container import InputContainer
 
 from agent.errors import InputError
 from agent.ingest.recordings.formats import CONTAINERS, HEADERLESS, codec_name
-from agent.ingest.recordings.sections import Section, has_stale_length
+from agent.ingest.recordings.sections import Section, has_stale_length, zeroed_bytes
 from agent.media.audio import Channel, Samples
 from agent.media.codecs import amr
 
@@ -29,6 +29,8 @@ HEADER_BYTES = 1 << 15
 
 _TRUSTING = ("aiff", "caf", "w64")
 """The demuxers that stop at the length which the header states, and cannot be told not to."""
+_SKIPPING = ("mp3", "flac", "ogg")
+"""The demuxers that pass over a hole in the file, and say nothing."""
 _BITS_PER_SAMPLE = {"L16": 16, "L8": 8, "PCMU": 8, "PCMA": 8}
 _AMR_BANDS = {"AMR": amr.NARROW, "AMR-WB": amr.WIDE}
 
@@ -56,8 +58,10 @@ class Track:
     def _frames(self, container: InputContainer, stream: AudioStream) -> Iterator[av.AudioFrame]:
         """Silence stands in for a packet that cannot be decoded, so that later audio keeps its place."""
         damaged_s, unread_bytes = 0.0, self.section.size
+        first = last = 0
         for packet in container.demux(stream):
             unread_bytes -= packet.size
+            first, last = first or packet.pos or 0, packet.pos or last
             try:
                 frames = stream.decode(packet)
             except av.FFmpegError:
@@ -69,6 +73,8 @@ class Track:
                 _check_shape(frame.rate, len(frame.layout.channels))
                 frame.pts = None
                 yield frame
+        if container.format.name in _SKIPPING:
+            damaged_s += zeroed_bytes(self.section, first, last) * self.seconds / self.section.size
         if damaged_s > TOLERATED_DAMAGE_S:
             raise InputError(f"the recording is damaged: {damaged_s:.1f} s of it cannot be decoded")
         if container.format.name in _TRUSTING and len(container.streams) == 1 and unread_bytes > HEADER_BYTES:
