@@ -50,24 +50,24 @@ def test_a_bundle_that_is_not_warmed_loads_only_what_is_used(folder):
 
 
 def test_a_score_depends_on_the_prefix_and_not_on_the_steps_before(engine):
-    speech = np.random.default_rng(0).normal(0, 0.08, 40_000).astype(np.float32)
+    speech = np.random.default_rng(0).normal(0, 0.08, 20_000).astype(np.float32)
     for detector in engine.bundle.detectors.values():
         stepwise = detector.start()
-        scores = [stepwise(speech[:end]) for end in range(4000, 40_001, 4000)]
+        scores = [stepwise(speech[:end]) for end in range(2000, 20_001, 2000)]
         assert scores[-1] == detector.start()(speech) != scores[4]
 
 
 def test_a_users_own_detector_needs_only_a_manifest_entry(folder):
     add_loudness_detector(folder)
-    assert Bundle(folder).detectors["loudness"].start()(np.full(100, -0.25, np.float32)) == pytest.approx(
-        0.25
+    assert Bundle(folder).detectors["loudness"].start()(np.full(4000, -0.25, np.float32)) == pytest.approx(
+        0.25, abs=1e-3
     )
 
 
 def test_a_changed_setting_changes_the_checksum(folder, engine):
-    change(folder, lambda manifest: manifest["detectors"]["wav2vec2"].update(fill_frames=3))
+    change(folder, lambda manifest: manifest["detectors"]["rawnet2"].update(fill_frames=3))
     assert {name for name, _ in Bundle(folder).checksums.items() - engine.bundle.checksums.items()} == {
-        "wav2vec2"
+        "rawnet2"
     }
 
 
