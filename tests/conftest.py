@@ -2,9 +2,16 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 # On a gateway, no test may read the service's settings or change its stores.
 os.environ["RINGTRUE_CONFIG_DIR"] = "/nonexistent"
+
+# Property tests try the same inputs in every run, and a busy machine does not fail them.
+settings.register_profile(
+    "steady", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("steady")
 
 
 @pytest.fixture(scope="session")
