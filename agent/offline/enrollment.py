@@ -7,7 +7,7 @@ import numpy as np
 
 from agent.decide.voiceprints import Voiceprint, unit
 from agent.detect.bundle import Bundle
-from agent.detect.window import STEP_SECONDS
+from agent.detect.window import step_ends
 from agent.errors import InputError
 from agent.ingest.recordings import open_recording
 from agent.media.audio import Audio, Samples
@@ -49,8 +49,8 @@ def speech_of(bundle: Bundle, path: Path, channel: int | None) -> Samples:
 
 
 def windows(bundle: Bundle, speech: Samples) -> list[Samples]:
-    """Levelled stretches of about one window each."""
-    count = max(round(len(speech) / bundle.rate / STEP_SECONDS[-1]), 1)
+    """Levelled stretches of equal length, none longer than the window that the detectors take."""
+    count = len(speech) // step_ends(bundle.rate)[-1] + 1
     return [levelled(stretch) for stretch in np.array_split(speech, count)]
 
 
