@@ -32,7 +32,7 @@ Network = Callable[[Samples, Samples], Sequence[Samples]]
 @cache
 def taper(rate: int) -> Samples:
     window = np.hanning(round(SPAN_S * rate))
-    return (window * np.sqrt(2 / len(window) / np.sum(window**2))).astype(np.float32)
+    return np.asarray(window * np.sqrt(2 / len(window) / np.sum(window**2)), np.float32)
 
 
 def band_powers(audio: Samples, rate: int) -> Samples:

@@ -220,7 +220,8 @@ class Rig:
         ]
         if window.step < 0:
             return Result(trial, [], [])
-        voice = speakers and speakers.resemblance(bundle.embed(window.speech[: int(VOICE_S * bundle.rate)]))
+        opening = window.speech[: int(VOICE_S * bundle.rate)]
+        voice = speakers.resemblance(bundle.embed(opening)) if speakers else None
         return Result(trial, steps or [StepScores(window.step, window.scores(), audio.channel)], [], voice)
 
     def _whole_call(self, tables: Tables, trial: Trial) -> Result:

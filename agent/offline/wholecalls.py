@@ -80,7 +80,7 @@ def caught_alone(
     play: Player, clips: Sequence[Clip], route: Route, count: int
 ) -> tuple[list[Voice], list[Outcome]]:
     """So many such fakes if the list has them, and the outcomes of all that were tried."""
-    untried, caught, outcomes = composed.fakes(clips), [], []
+    untried, caught, outcomes = composed.fakes(clips), list[Voice](), list[Outcome]()
     while untried and len(caught) < count:
         batch, untried = untried[: 2 * (count - len(caught))], untried[2 * (count - len(caught)) :]
         outcomes += (latest := play(compose(Kind.ALONE, [()], batch, route)))
