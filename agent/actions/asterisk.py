@@ -55,7 +55,7 @@ class Manager(Control):
 
     def channel(self, id: str) -> PbxChannel | None:
         """By its unique id or its name."""
-        for status in self._act("Status", PbxChannel=id, Variables=",".join(READ)):
+        for status in self._act("Status", Channel=id, Variables=",".join(READ)):
             variables = {name: status[name] for name in READ if status.get(name, UNSET) != UNSET}
             peers = variables.get("BRIDGEPEER", "").split(",") if status.get("BridgeID") else []
             peers = [peer for peer in peers if peer and not peer.startswith(CONFERENCE_PARTS)]
@@ -65,7 +65,7 @@ class Manager(Control):
 
     def set(self, channel: PbxChannel, variables: Mapping[str, str]) -> None:
         for name, value in variables.items():
-            self._act("Setvar", PbxChannel=channel.id, Variable=name, Value=value)
+            self._act("Setvar", Channel=channel.id, Variable=name, Value=value)
 
     def display(self, phone: PbxChannel, text: str) -> None:
         """Asterisk tells a phone nothing of a party who has no number or withholds it, as a fraudster may.
@@ -82,7 +82,7 @@ class Manager(Control):
 
     def beep(self, phone: PbxChannel) -> None:
         """An MF tone is plain audio, unlike DTMF. ChanSpy's whisper would need the right to place calls."""
-        self._act("PlayMF", PbxChannel=phone.id, Digit="1", Duration="200")
+        self._act("PlayMF", Channel=phone.id, Digit="1", Duration="200")
 
     def _act(self, action: str, **headers: str) -> list[Block]:
         """The items of the answer, if it is a list. Blocks without this action's id are passed over."""
