@@ -4,6 +4,7 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -58,7 +59,7 @@ def _cross_validated_loss(before: Tables, results: Sequence[Result]) -> float:
     spoof, odds = np.array([clip.spoof for clip in clips]), _odds(before, results)
     folds = np.array([zlib.crc32(ascii(clip.speaker or clip.path.name).encode()) % FOLDS for clip in clips])
     for fold in set(folds):
-        held, rest = ([results[i] for i in np.flatnonzero(part)] for part in (folds == fold, folds != fold))
+        held, rest = (list(compress(results, part)) for part in (folds == fold, folds != fold))
         if len(set(spoof[folds != fold])) == 2:
             odds[folds == fold] = _odds(_adjusted(before, rest), held)
     return _loss(odds, spoof)

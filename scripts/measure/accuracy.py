@@ -12,11 +12,11 @@ from functools import cached_property
 from pathlib import Path
 
 from agent.decide.tables import Tables
-from agent.engine import ModelSettings
 from agent.offline import evaluate
 from agent.offline.channels import Route
 from agent.offline.cliplist import read_clips
 from agent.offline.trials import Result, Rig, Trial
+from agent.settings import ModelSettings
 
 G711 = Route.parse("pcmu")
 CALLS = ("telephone", "agent")
@@ -44,10 +44,10 @@ def without(column: str, choice: Choice) -> Choice:
 UNSEEN = of("older", "read")
 GROUPS: dict[str, Choice] = {
     "Cloning systems of 2025 and 2026": of("clones"),
-    "The same, without generators that training has heard": without("known_generator", of("clones")),
+    "Those of them whose generator training has not heard": without("known_generator", of("clones")),
     "Earlier systems, and read speech": UNSEEN,
-    "The same, without generators that training heard": without("known_generator", UNSEEN),
-    "The same, without voices that training may have heard": without("known_voice", UNSEEN),
+    "Those of them whose generator is not in training": without("known_generator", UNSEEN),
+    "Those of them whose voice is not in training": without("known_voice", UNSEEN),
     "ASVspoof 2019": of("asvspoof"),
     "Genuine clips of the demo pages and VoxForge": lambda row: (
         row["label"] == "bonafide" and (of("clones", "older")(row) or row["source"] == "voxforge")
