@@ -34,6 +34,7 @@ def first_alarm(monitor: DriftMonitor, results: Sequence[Result], legs: int, see
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     options.configure(parser, "", HARSH)
+    parser.set_defaults(config=None)
     args = parser.parse_args()
     clips, rig = options.clips(args), options.rig(args)
     tables = Tables.load(rig.models.tables, rig.bundle().scoring_checksums)

@@ -86,6 +86,7 @@ def row(name: str, calls: Sequence[list[Fields]]) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     options.configure(parser, "", "pcmu")
+    parser.set_defaults(config=None)
     parser.add_argument("--tables", type=Path)
     parser.add_argument(
         "--clone-kind", default="kind=clones", metavar="COLUMN=VALUE", help="the demo pages' rows"

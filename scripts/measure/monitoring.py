@@ -192,6 +192,7 @@ def record(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     options.configure(parser, "", "G.711, half of it after AMR")
+    parser.set_defaults(config=None)
     add = parser.add_argument
     add("--tables", type=Path, help="the tables to start from")
     add("--out", type=Path, required=True, help="the tables to write, which may be the same file")
