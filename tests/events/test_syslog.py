@@ -61,20 +61,13 @@ def test_events_wait_in_order_for_a_restarted_collector(rsyslog, transport, capl
     with publishing(rsyslog, transport) as publisher:
         with rsyslog:
             publisher.publish(numbered({"event": "leg_end"}, 0))
-            rsyslog.first(number=0)
+            rsyslog.first(call_id="#0")
         for number in (1, 2, 3):
             publisher.publish(numbered({"event": "leg_end"}, number))
         wait_for(lambda: "they will wait" in caplog.text)
         with rsyslog:
-            rsyslog.first(number=3)
-    assert list(
-        {event["id"]: int(event["call_id"][1:]) for event in rsyslog.events(event="leg_end")}.values()
-    ) == [
-        0,
-        1,
-        2,
-        3,
-    ]
+            rsyslog.first(call_id="#3")
+    assert numbers({event["id"]: event for event in rsyslog.events(event="leg_end")}.values()) == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("transport", ["tcp", "tls"])
@@ -164,7 +157,7 @@ def test_syslog_ng_logs_each_alert_whole(rsyslog, source, settings, start):
     ):
         for _ in range(3):
             publisher.publish(example(ALERT | {"caller": HOSTILE}))
-        wait_for(lambda: received.read_text().count('\\u0000"}\n') >= 3)
+        wait_for(lambda: received.read_text().count("}\n") >= 3)
         lines = [line for line in received.read_text().splitlines() if "spoof" in line]
     assert [json.loads(line[line.index("{") :])["caller"] for line in lines] == [HOSTILE] * 3
     assert all(line.startswith(start) for line in lines)

@@ -23,7 +23,7 @@ def test_a_name_prints_back_the_same(name):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("g726", "unknown codec"), ("amr-nb:12000", "12200"), ("pcmu/loss90", "limit"), ("pcmu+", "form")],
+    [("g999", "unknown codec"), ("amr-nb:12000", "12200"), ("pcmu/loss90", "limit"), ("pcmu+", "form")],
 )
 def test_a_wrong_name_is_explained(name, cause):
     with pytest.raises(InputError, match=cause):

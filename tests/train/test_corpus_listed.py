@@ -9,6 +9,7 @@ from agent.errors import InputError
 from scripts.train.corpus import listed
 from scripts.train.corpus.__main__ import main
 from scripts.train.corpus.clones import Clones
+from scripts.train.corpus.stages import RECORDED
 from scripts.train.corpus.store import Corpus, read_table
 
 
@@ -128,7 +129,7 @@ def test_a_stage_is_refused_until_those_that_it_draws_on_are_built(corpus, capsy
     corpus.publish("sources", ["path"], [])
     with pytest.raises(SystemExit):
         main([str(corpus.root), "--no-clone", stage])
-    assert "first build the stages further debian" in capsys.readouterr().err
+    assert f"first build the stages {' '.join(RECORDED[1:])}" in capsys.readouterr().err
     assert not corpus.has("report")
 
 
