@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 # On a gateway, no test may read the service's settings or change its stores.
 os.environ["RINGTRUE_CONFIG_DIR"] = "/nonexistent"
+# The tests run side by side, so PyTorch's threads would spend their time spinning for each other.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 # Property tests try the same inputs in every run, and a busy machine does not fail them.
 settings.register_profile(

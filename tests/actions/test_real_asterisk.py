@@ -14,6 +14,7 @@ from agent.events.publisher import Publisher
 from agent.ingest.audiosocket import AudioSocketSource
 from agent.ingest.websocket import WebSocketSource
 from agent.settings import AsteriskSettings, AudioSocketSettings, WebSocketSettings
+from tests.events.examples import example
 from tests.rig import speech, wait_for
 from tests.rig.asterisk import RealAsterisk
 from tests.rig.daemon import daemon
@@ -82,7 +83,9 @@ class Site:
 
     def alert(self, channel, **fields):
         leg = {"call_id": channel.get("RINGTRUE_ID", channel["Uniqueid"]), "source": self.tap.lower()}
-        self.publisher.publish({"event": "commit", "verdict": "spoof", "p_spoof": 0.999} | leg | fields)
+        self.publisher.publish(
+            example(leg | (fields or {"event": "commit", "verdict": "spoof", "p_spoof": 0.999}))
+        )
 
 
 @pytest.fixture(scope="module", params=SOURCES)
@@ -196,7 +199,7 @@ def test_the_agent_sees_and_hears_one_warning_and_the_caller_nothing(site):
     with site.call("s") as channel:
         site.alert(channel)
         wait_for(lambda: shows(site.ann, f'"{WARNING}" <sip:{NUMBER}@') and beeps(site.ann))
-        site.alert(channel, event="defer", verdict="deferred", p_spoof=0.5)
+        site.alert(channel, event="defer", p_spoof=0.5)
         site.alert(channel, event="impersonation", sounds_like="Zoë O'Neil")
         wait_for(lambda: shows(site.ann, "May not be Zoë O\N{RIGHT SINGLE QUOTATION MARK}Neil"))
         assert_told_nothing(site.caller)

@@ -45,7 +45,9 @@ def test_250_concurrent_sessions_each_have_two_legs(tmp_path, transport):
             record(tmp_path, tls.port, transport, SESSIONS, "-tls_cert", tls.certificate, "-tls_key", tls.key)
         else:
             record(tmp_path, agent.address.port, transport, SESSIONS)
-        assert all(leg.ends for leg in agent.legs)
+        wait_for(
+            lambda: all(leg.ends for leg in agent.legs)
+        )  # Over UDP, sipp can finish ahead of the server.
     found = sorted((leg.info.call_id, leg.info.details["direction"]) for leg in agent.legs)
     assert found == sorted(
         (f"recorded-{n + 1}", role) for n in range(SESSIONS) for role in ("caller", "callee")
