@@ -113,7 +113,7 @@ class Study:
         results = [result for _, result in self.clean]
         yield f"ISS: {evaluate.iss_figures(results, self.tables.iss_alpha)}"
         overall = evaluate.figures(evaluate.calls_of(results, self.tables))
-        yield f"Speech before a commit: {overall['decided_s']}. Calibration error: {overall['calibration_error']}"
+        yield from (f"{name}: {overall[name]}" for name in ("decided_s", "calibration_error"))
         for kind in ("spontaneous", "atypical"):
             yield f"No speech found, {kind}: {self.unheard(self.clean, of(kind))}"
 

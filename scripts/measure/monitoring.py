@@ -43,7 +43,7 @@ KEPT = 0.93
 """The share of the segments that would pass the spoof threshold which the first stage must pass on.
 Once a voice is suspected, all of its segments are passed on."""
 MARGINS = np.arange(-1.5, 4, 0.125).tolist()
-BREVITIES = (3.0, 4.5, 6.0)
+BREVITIES = (3.0, 4.5)
 FAMILIARITIES = (2.0, 3.5)
 SAFETY = 0.25
 """Added to the lowest margin that meets the budget, since other callers will differ from these."""
