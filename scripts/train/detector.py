@@ -28,7 +28,7 @@ def on_device(pcm: NDArray[np.int16]) -> Tensor:
 @torch.no_grad()
 def scores(model: nn.Module, audio: Tensor, batch: int) -> Tensor:
     with loop.low_precision():
-        return torch.cat([model(part) for part in audio.split(batch)]).float()
+        return torch.cat([model(part) for part in torch.split(audio, batch)]).float()
 
 
 def main() -> None:

@@ -42,7 +42,7 @@ class MatrixSteps(torch.optim.Muon):
     def _matrix(kernel: Tensor) -> Tensor:
         return (kernel.permute(0, 2, 3, 1) if kernel.ndim == 4 else kernel).view(len(kernel), -1)
 
-    def step(self, closure: None = None) -> None:
+    def step(self) -> None:  # type: ignore[override]
         for kernel, matrix in self._pairs:
             assert kernel.grad is not None
             matrix.grad = self._matrix(kernel.grad)

@@ -73,7 +73,7 @@ def by_group(rows: list[Row]) -> dict[str, str]:
         by_voice = row["kind"] in ("telephone", "enhanced") and row["speaker"] != UNKNOWN
         return row["speaker" if by_voice else "source"]
 
-    halves = {}
+    halves: dict[str, str] = {}
     for kind in {row["kind"] for row in rows}:
         own = [row for row in rows if row["kind"] == kind]
         dealt = by_speaker({**row, "speaker": group(row)} for row in own)

@@ -53,7 +53,8 @@ class Dtln:
     def __call__(self, samples: Samples) -> Samples:
         """The first stage masks each frame's spectrum, and the second cleans its waveform."""
         spectra = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(samples, self.SPAN)[:: self.HOP])
-        frames = self._through(1, np.fft.irfft(spectra * self._through(0, np.abs(spectra))))
+        masked = spectra * self._through(0, np.abs(spectra))
+        frames = self._through(1, np.fft.irfft(masked).astype(np.float32))
         clean = np.zeros_like(samples)
         for index, frame in enumerate(frames):
             clean[index * self.HOP :][: self.SPAN] += frame
