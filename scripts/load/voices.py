@@ -16,6 +16,7 @@ from agent.media.codecs import open_decoder
 from agent.media.codecs.base import PACKETS_PER_S, Pcm, to_pcm, to_samples
 from agent.media.codecs.g711 import MU_LAW, RATE
 from agent.offline.channels import CODECS
+from agent.offline.trials import at_line_level
 
 LONGEST_S = 60
 NOISE_LEVEL = 0.002
@@ -35,7 +36,8 @@ class Voice:
 
     @classmethod
     def read(cls, path: Path, codec: str = "pcmu") -> "Voice":
-        return cls(read_recording(path)[0], codec)
+        """At the line's usual level. Joining G.722 packets clicks, which would drown a very quiet clip."""
+        return cls(at_line_level(read_recording(path)[:1])[0], codec)
 
     @classmethod
     def with_pauses(cls, path: Path) -> "Voice":
