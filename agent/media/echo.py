@@ -16,6 +16,10 @@ LATEST_S = 1.0
 HISTORY_TICKS = 45
 ALIKE = 0.85
 """The correlation at which half a second of this leg is taken for a copy of the other."""
+STILL_ALIKE = 0.7
+MOST_MISSES = 3
+"""Two people's sounds sometimes match by chance. So a delay is forgotten after this many searches, unless one
+of them finds that correlation at the same delay again."""
 MOST_GAIN = 0.7
 """An echo is weaker than its source. Two channels that hold the same audio are not each other's echo."""
 HEADROOM = 2.5
@@ -89,6 +93,7 @@ class EchoDetector:
         self.gain = 0.0
         self._delay_s, self._wait_s = 0.0, SEARCH_EVERY_S
         self._searched_s = self._own_s = -math.inf
+        self._confirmed, self._misses = False, 0
 
     def may_be_echo(self, tick: Tick) -> bool:
         return (
@@ -100,7 +105,7 @@ class EchoDetector:
     def learn(self, tick: Tick, *, eagerly: bool) -> None:
         """Look for the source of a tick that is not yet explained, in the other direction's audio."""
         due = eagerly or abs(tick.start_s - self._searched_s) >= self._wait_s
-        if not due or not self.may_be_echo(tick) or self._explained(tick):
+        if not due or not self.may_be_echo(tick) or ((self._confirmed or eagerly) and self._explained(tick)):
             return
         self._searched_s, end_s = tick.start_s, tick.start_s + tick.audio.seconds
         heard = patches(self._near.powers(end_s, PATCH_FRAMES))
@@ -111,11 +116,18 @@ class EchoDetector:
         sources = patches(self._far.powers(end_s - EARLIEST_S, PATCH_FRAMES + delays))
         likeness = shapes(sources) @ shapes(heard)[0]
         best = int(likeness.argmax())
+        if self.gain and not (self._confirmed or eagerly):
+            self._check(likeness[round((LATEST_S - self._delay_s) / HOP_S)])
         if likeness[best] >= ALIKE and (gain := float(heard.sum() / sources[best].sum())) < MOST_GAIN:
             self.gain, self._delay_s = gain, LATEST_S - best * HOP_S
             self._wait_s = SEARCH_EVERY_S
         elif not eagerly:
             self._wait_s = min(self._wait_s * BACKOFF[0], SEARCH_EVERY_S * BACKOFF[1])
+
+    def _check(self, likeness: float) -> None:
+        self._confirmed, self._misses = likeness >= STILL_ALIKE, self._misses + 1
+        if not self._confirmed and self._misses == MOST_MISSES:
+            self.gain, self._misses = 0.0, 0
 
     def is_echo(self, tick: Tick) -> bool:
         """To be asked once of each tick, in order."""

@@ -1,13 +1,18 @@
 """Echo between the two directions of a call, with the demo's two voices and no models."""
 
+from itertools import pairwise
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import soundfile
 
 from agent.ingest.duplex import Duplex
+from agent.ingest.recordings import read_recording
 from agent.ingest.source import IgnoredLeg
 from agent.leg import LegInfo
 from agent.media.audio import Audio, Channel
+from agent.offline.cliplist import read_clips
 from tests.rig import CLIPS
 from tests.rig.recorder import Recorder
 
@@ -72,3 +77,21 @@ def test_what_is_not_echo_is_kept_whole(near):
 def test_legs_without_a_pair_are_left_alone():
     heard = echo(-15, 0.1)
     assert converse(heard, FAR, pair=None)[0] == pytest.approx(heard @ heard, rel=1e-3)
+
+
+def test_two_people_who_talk_at_once_are_not_taken_for_each_others_echo(shared):
+    """Such voices match by chance for a moment. Believing that for good would drop the quieter one."""
+    folder = shared / "speech/speakers"
+    voices = {clip.speaker: [] for clip in read_clips(folder / "clips.tsv")}
+    for clip in read_clips(folder / "clips.tsv"):
+        voices[clip.speaker].append(read_recording(clip.path)[0].samples)
+    talk = [np.resize(np.concatenate(own), 30 * 16_000) for own in voices.values()]
+    skipped = []
+    for loud, quiet in pairwise(talk):
+        duplex = Duplex(lambda _: Mock(listening=True, skip=skipped.append))
+        legs = [duplex.open(LegInfo(name, "call", "L16", pair="call")) for name in "ab"]
+        sides = loud * (0.1 / loud.std()), quiet * (0.02 / quiet.std())
+        for start in range(0, len(loud), 1600):
+            for leg, samples in zip(legs, sides, strict=True):
+                leg.feed(Audio(samples[start : start + 1600], 16_000, Channel("L16")))
+    assert sum(skipped) < 0.05 * 30 * 9
