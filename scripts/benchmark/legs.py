@@ -109,7 +109,7 @@ def _by_way(
 def _idle_and_talking(
     agent: Agent, kind: type[Call], addresses: Sequence[Address], codec: str, recordings: Sequence[Path]
 ) -> tuple[float, float]:
-    noise, voices = Voice.line_noise(codec), [Voice.read(path, codec) for path in recordings[:LEGS]]
+    noise, voices = Voice.line_noise(codec), [Voice.levelled(path, codec) for path in recordings[:LEGS]]
     calls: list[Call] = []
     with ExitStack() as ends:
         for address in addresses:

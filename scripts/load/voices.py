@@ -36,6 +36,10 @@ class Voice:
 
     @classmethod
     def read(cls, path: Path, codec: str = "pcmu") -> "Voice":
+        return cls(read_recording(path)[0], codec)
+
+    @classmethod
+    def levelled(cls, path: Path, codec: str) -> "Voice":
         """At the line's usual level. Joining G.722 packets clicks, which would drown a very quiet clip."""
         return cls(at_line_level(read_recording(path)[:1])[0], codec)
 
