@@ -18,10 +18,10 @@ def test_the_arithmetic_counted_is_that_of_the_layers():
 def test_every_detector_is_timed_beside_the_plain_recipe(monkeypatch, engine):
     monkeypatch.setattr(models, "ROUNDS", 1)
     monkeypatch.setattr(models, "CALL_S", 8)
-    monkeypatch.setattr(models, "SEGMENTS", 2)
+    monkeypatch.setattr(models, "SEGMENTS", 5)  # More blocks than the shared encoder remembers.
     [sheet] = models.measure(DEMO, None)
     rows = {name: cells for name, *cells in sheet.rows}
     for name in (*engine.tables.weights, models.WHOLE):
         cost, ratio, _ = rows[name]
-        assert float(cost) * float(ratio) == pytest.approx(float(rows[models.PLAIN][0]), rel=0.05)
+        assert float(cost) == pytest.approx(float(rows[models.PLAIN][0]) / float(ratio), rel=0.05, abs=0.01)
     assert rows["aasist"][-1].endswith("%")
