@@ -164,6 +164,10 @@ class Route:
     def __str__(self) -> str:
         return "+".join(map(str, self.hops))
 
+    def require_codecs(self) -> None:
+        """Raises an `InputError` that names a library which this route needs and the machine lacks."""
+        self.transmit(np.zeros(RATE, np.float32), np.random.default_rng(0))
+
     def transmit(self, samples: Samples, rng: np.random.Generator, rate: int = RATE) -> Audio:
         """What the daemon would make of some audio: as long, and late by the codecs' few milliseconds."""
         audio = self.hops[0].transmit(samples, rate, rng)

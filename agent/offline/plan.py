@@ -8,7 +8,7 @@ import numpy as np
 
 from agent.decide.tables import Scope
 from agent.errors import InputError
-from agent.media.audio import RATE, Channel
+from agent.media.audio import Channel
 from agent.offline.channels import Route
 from agent.offline.cliplist import Clip
 from agent.offline.trials import Trial
@@ -32,7 +32,7 @@ class Family:
     def can_be_simulated(self) -> bool:
         """False for EVS without its library."""
         try:
-            Route.parse(self.routes.split()[0]).transmit(np.zeros(RATE, np.float32), np.random.default_rng())
+            Route.parse(self.routes.split()[0]).require_codecs()
         except InputError:
             if self.codecs != ("EVS",):
                 raise

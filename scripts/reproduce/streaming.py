@@ -67,7 +67,7 @@ def playable(routes: Sequence[Route]) -> Iterator[Route]:
     """EVS needs a library that few have, so a codec that is missing is named and left out."""
     for route in dict.fromkeys(routes):
         try:
-            route.transmit(np.zeros(RATE // 10, np.float32), np.random.default_rng(0))
+            route.require_codecs()
         except InputError as error:
             if route in (SPEEX_10K, HARSH):
                 raise
