@@ -13,10 +13,11 @@ from agent.media.patches import (
     BANDS,
     HOP_S,
     PATCH_FRAMES,
-    band_powers,
     distinctive,
+    in_bands,
     patches,
     shapes,
+    spectrogram,
     unexplained,
 )
 from agent.media.ticks import TICK_S, Ticks
@@ -166,7 +167,7 @@ class _Frames:
         padding = np.zeros(max(round(rate * TICK_S) - len(last), 0), np.float32)
         samples = np.concatenate([self._before, *(tick.samples for tick in ticks), padding])
         self._before = last
-        return band_powers(samples, rate, len(ticks) * TICK_FRAMES)
+        return in_bands(spectrogram(samples, rate, len(ticks) * TICK_FRAMES))
 
 
 class _Matcher:

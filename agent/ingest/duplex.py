@@ -19,7 +19,8 @@ STALLED_S = 1.5
 """unless the other direction is this far behind, which means that it is not sending."""
 TRIAL_TICKS = 12
 TRIAL_WAIT_S = 0.8
-"""The first ticks that may be echo wait this long for it to be found. No answer could come so soon anyway."""
+"""Of a leg's first audible ticks, those that may be echo wait this long for it to be found. No answer could
+come so soon anyway."""
 
 
 class Duplex:
@@ -144,7 +145,7 @@ class _Direction:
                 self._sink.skip(tick.audio.seconds)
                 continue
             tried = self._trials > 0 and not self._echo.gain and self._echo.may_be_echo(tick)
-            self._trials -= tried
+            self._trials -= tick.audible and self._trials > 0
             self._echo.learn(tick, eagerly=tried)
             if not (tried or self._on_trial):
                 self._pass_on(tick)

@@ -7,19 +7,27 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.media.audio import Audio, Samples
-from agent.media.patches import HOP_S, PATCH_FRAMES, SPAN_S, band_powers, distinctive, patches, shapes
+from agent.media.patches import (
+    HOP_S,
+    PATCH_FRAMES,
+    SPAN_S,
+    distinctive,
+    harmonics,
+    in_bands,
+    patches,
+    shapes,
+    spectrogram,
+)
 from agent.media.ticks import TICK_S
 
 EARLIEST_S = -0.3
 LATEST_S = 1.0
 """The range of an echo's delay. It starts below zero because the directions' clocks may be a little off."""
 HISTORY_TICKS = 45
-ALIKE = 0.85
-"""The correlation at which half a second of this leg is taken for a copy of the other."""
-STILL_ALIKE = 0.7
-MOST_MISSES = 3
-"""Two people's sounds sometimes match by chance. So a delay is forgotten after this many searches, unless one
-of them finds that correlation at the same delay again."""
+ALIKE = 0.7
+SAME_PITCH = 0.35
+"""Half a second of this leg is a copy of the other if their envelopes, and then their harmonics, correlate so
+well. Two people's envelopes often match by chance."""
 MOST_GAIN = 0.7
 """An echo is weaker than its source. Two channels that hold the same audio are not each other's echo."""
 HEADROOM = 2.5
@@ -32,7 +40,7 @@ SEARCH_EVERY_S = 0.45
 BACKOFF = (1.25, 4.0)
 """Each search that finds nothing lengthens the wait by the first factor, up to the second in all."""
 SILENT = 1e-7
-NOISE_RISE = 1.02
+NOISE_RISE = 1.1
 """The estimate of the line's noise follows a fall at once, and a rise by this factor in each tick."""
 
 
@@ -52,7 +60,7 @@ class History:
         """When the next audio begins."""
         self.audible_until_s = -math.inf
         self._ticks: deque[Tick] = deque(maxlen=HISTORY_TICKS)
-        self._noise = SILENT
+        self._noise = math.inf
 
     def add(self, audio: Audio) -> Tick:
         power = float(np.dot(audio.samples, audio.samples)) / len(audio.samples)
@@ -74,7 +82,7 @@ class History:
         return loudest
 
     def powers(self, end_s: float, frames: int) -> Samples:
-        """The band powers of so many frames up to that time. Gaps are silent."""
+        """The spectrogram of so many frames up to that time. Gaps are silent."""
         rate, seconds = self._ticks[-1].audio.rate, frames * HOP_S + SPAN_S
         samples = np.zeros(round(seconds * rate), np.float32)
         for tick in self._ticks:
@@ -82,7 +90,7 @@ class History:
             if tick.audio.rate == rate and -len(tick.audio.samples) < at < len(samples):
                 part = tick.audio.samples[max(-at, 0) : len(samples) - at]
                 samples[max(at, 0) : max(at, 0) + len(part)] = part
-        return band_powers(samples, rate, frames)
+        return spectrogram(samples, rate, frames)
 
 
 class EchoDetector:
@@ -93,7 +101,6 @@ class EchoDetector:
         self.gain = 0.0
         self._delay_s, self._wait_s = 0.0, SEARCH_EVERY_S
         self._searched_s = self._own_s = -math.inf
-        self._confirmed, self._misses = False, 0
 
     def may_be_echo(self, tick: Tick) -> bool:
         return (
@@ -105,29 +112,27 @@ class EchoDetector:
     def learn(self, tick: Tick, *, eagerly: bool) -> None:
         """Look for the source of a tick that is not yet explained, in the other direction's audio."""
         due = eagerly or abs(tick.start_s - self._searched_s) >= self._wait_s
-        if not due or not self.may_be_echo(tick) or ((self._confirmed or eagerly) and self._explained(tick)):
+        if not due or not self.may_be_echo(tick) or self._explained(tick):
             return
         self._searched_s, end_s = tick.start_s, tick.start_s + tick.audio.seconds
-        heard = patches(self._near.powers(end_s, PATCH_FRAMES))
+        near = self._near.powers(end_s, PATCH_FRAMES)
+        heard = patches(in_bands(near))
         if not distinctive(heard)[0]:
             self._searched_s -= self._wait_s - 1.5 * TICK_S
             return
         delays = round((LATEST_S - EARLIEST_S) / HOP_S)
-        sources = patches(self._far.powers(end_s - EARLIEST_S, PATCH_FRAMES + delays))
+        far = self._far.powers(end_s - EARLIEST_S, PATCH_FRAMES + delays)
+        sources = patches(in_bands(far))
         likeness = shapes(sources) @ shapes(heard)[0]
         best = int(likeness.argmax())
-        if self.gain and not (self._confirmed or eagerly):
-            self._check(likeness[round((LATEST_S - self._delay_s) / HOP_S)])
-        if likeness[best] >= ALIKE and (gain := float(heard.sum() / sources[best].sum())) < MOST_GAIN:
-            self.gain, self._delay_s = gain, LATEST_S - best * HOP_S
-            self._wait_s = SEARCH_EVERY_S
+        if (
+            likeness[best] >= ALIKE
+            and (gain := float(heard.sum() / sources[best].sum())) < MOST_GAIN
+            and harmonics(near) @ harmonics(far[best : best + PATCH_FRAMES]) >= SAME_PITCH
+        ):
+            self.gain, self._delay_s, self._wait_s = gain, LATEST_S - best * HOP_S, SEARCH_EVERY_S
         elif not eagerly:
             self._wait_s = min(self._wait_s * BACKOFF[0], SEARCH_EVERY_S * BACKOFF[1])
-
-    def _check(self, likeness: float) -> None:
-        self._confirmed, self._misses = likeness >= STILL_ALIKE, self._misses + 1
-        if not self._confirmed and self._misses == MOST_MISSES:
-            self.gain, self._misses = 0.0, 0
 
     def is_echo(self, tick: Tick) -> bool:
         """To be asked once of each tick, in order."""

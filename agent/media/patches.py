@@ -12,30 +12,46 @@ SPAN_S = 0.064
 BANDS = 24
 EDGES_HZ = np.geomspace(300 + 700, 3400 + 700, BANDS + 1) - 700
 """Mel bands across the telephone band."""
+BINS = round(3500 * SPAN_S)
 PATCH_FRAMES = 25
+HARMONIC_BINS = slice(round(250 * SPAN_S), round(2500 * SPAN_S))
 COMPRESSION = 0.2
 """Powers are raised to this. Unlike a logarithm, it leaves little weight on the noise between sounds."""
 
+_BAND_OF_BIN = np.searchsorted(EDGES_HZ, np.arange(BINS) / SPAN_S, "right") - 1
+_BAND_SUMS = np.equal.outer(_BAND_OF_BIN, np.arange(BANDS)).astype(np.float32)
+
 
 @cache
-def _analysis(rate: int) -> tuple[Samples, Samples]:
-    """The taper, and the matrix that sums a power spectrum into bands."""
+def _taper(rate: int) -> Samples:
+    """Scaled so that powers are the same at every sample rate."""
     taper = np.hanning(round(SPAN_S * rate))
-    band = np.searchsorted(EDGES_HZ, np.fft.rfftfreq(len(taper), 1 / rate), "right") - 1
-    sums = (band[:, None] == np.arange(BANDS)) * 2 / len(taper) / np.sum(taper**2)
-    return taper.astype(np.float32), sums.astype(np.float32)
+    return np.asarray(taper * np.sqrt(2 / len(taper) / np.sum(taper**2)), np.float32)
 
 
-def band_powers(samples: Samples, rate: int, frames: int) -> Samples:
-    """[frames, BANDS], for the last so many hops of the samples. What came before them counts as silence."""
-    taper, sums = _analysis(rate)
+def spectrogram(samples: Samples, rate: int, frames: int) -> Samples:
+    """[frames, BINS] of power, for the last so many hops. What came before the samples counts as silence."""
+    taper = _taper(rate)
     starts = np.round(np.arange(frames) * HOP_S * rate).astype(int)
     needed = starts[-1] + len(taper)
     recent = samples[-needed:]
     if len(recent) < needed:
         recent = np.concatenate([np.zeros(needed - len(recent), np.float32), recent])
-    spectra = np.fft.rfft(sliding_window_view(recent, len(taper))[starts] * taper)
-    return np.asarray((spectra.real**2 + spectra.imag**2) @ sums, dtype=np.float32)
+    spectra = np.fft.rfft(sliding_window_view(recent, len(taper))[starts] * taper)[:, :BINS]
+    return np.asarray(spectra.real**2 + spectra.imag**2, dtype=np.float32)
+
+
+def in_bands(powers: Samples) -> Samples:
+    """A spectrogram as [frames, BANDS]."""
+    return powers @ _BAND_SUMS[: powers.shape[1]]
+
+
+def harmonics(powers: Samples) -> Samples:
+    """How a spectrogram's fine structure moves, as a unit vector. It follows the voice's pitch."""
+    loudness = powers[:, HARMONIC_BINS] ** COMPRESSION
+    ripple = loudness[:, 3:-3] - (loudness[:, :-6] + loudness[:, 6:]) / 2
+    flat = (ripple - ripple.mean(axis=0)).ravel()
+    return np.asarray(flat / (np.linalg.norm(flat) + 1e-9), dtype=np.float32)
 
 
 def patches(powers: Samples) -> Samples:

@@ -80,7 +80,7 @@ def test_legs_without_a_pair_are_left_alone():
 
 
 def test_two_people_who_talk_at_once_are_not_taken_for_each_others_echo(shared):
-    """Such voices match by chance for a moment. Believing that for good would drop the quieter one."""
+    """Their envelopes often match for a moment. Believing that would drop the quieter one's words."""
     folder = shared / "speech/speakers"
     voices = {clip.speaker: [] for clip in read_clips(folder / "clips.tsv")}
     for clip in read_clips(folder / "clips.tsv"):
@@ -94,4 +94,16 @@ def test_two_people_who_talk_at_once_are_not_taken_for_each_others_echo(shared):
         for start in range(0, len(loud), 1600):
             for leg, samples in zip(legs, sides, strict=True):
                 leg.feed(Audio(samples[start : start + 1600], 16_000, Channel("L16")))
-    assert sum(skipped) < 0.05 * 30 * 9
+    assert not skipped
+
+
+def test_a_talker_is_not_held_back_when_the_other_side_begins_to_talk_over_them():
+    """By then the first answer may be due."""
+    recorder = Recorder()
+    duplex = Duplex(recorder.open)
+    legs = [duplex.open(LegInfo(name, "call", "L16", pair="call")) for name in "ab"]
+    sides = np.resize(PERSON, 6 * RATE) / 5, np.pad(GREETING, (3 * RATE, 3 * RATE))
+    for end in range(800, 6 * RATE, 800):
+        for leg, samples in zip(legs, sides, strict=True):
+            leg.feed(Audio(samples[end - 800 : end], RATE, Channel("L16")))
+        assert end / RATE - recorder.legs[0].seconds < 0.25
