@@ -139,10 +139,10 @@ class Backgrounds(NamedTuple):
 
     def draw(self, length: int, rng: Generator) -> Samples:
         kind = rng.random()
-        if self.voices and kind < 0.3:
+        if self.voices and kind < 0.4:
             talkers = [excerpt(one_of(self.voices, rng), length, rng) for _ in range(rng.integers(3, 9))]
             return np.asarray(sum(at_level(talker, 1) for talker in talkers))
-        if self.sounds and kind < 0.6:
+        if self.sounds and kind < 0.7:
             return excerpt(one_of(self.sounds, rng), length, rng)
         return coloured_noise(length, rng)
 
@@ -158,8 +158,8 @@ class Scene(NamedTuple):
 def surroundings(samples: Samples, backgrounds: Backgrounds, rng: Generator) -> Scene:
     """A random room, microphone and handset, ending at a random telephone level."""
     noisiness = room = 0.0
-    if (place := rng.random()) < 0.22:
-        played = place < 0.1
+    if (place := rng.random()) < 0.25:
+        played = place < 0.15
         echoes_db = rng.uniform(-12, 3) if played else rng.uniform(-22, 0)
         samples = reverberate(loudspeaker(samples, rng) if played else samples, echoes_db, rng)
         room = (echoes_db + 22) / 22

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from agent.offline.metrics import caught_at, equal_error_rate
+from scripts.networks.base import Streaming
 from scripts.networks.catalogue import DETECTORS, restored
 from scripts.networks.resnet import ResNet
 from scripts.train import loop
@@ -31,6 +32,17 @@ def scores(model: nn.Module, audio: Tensor, batch: int) -> Tensor:
         return torch.cat([model(part) for part in torch.split(audio, batch)]).float()
 
 
+def errors(model: Streaming, audio: Tensor, target: Tensor, damage: Tensor) -> Tensor:
+    with loop.low_precision():
+        frames = model.frames(audio)
+        total = binary_cross_entropy_with_logits(model.score(frames).float(), target)
+    if isinstance(model, ResNet):  # Each block must also find evidence of its own.
+        each = frames[:, :, 0].float()
+        total = 0.7 * total + 0.3 * binary_cross_entropy_with_logits(each, target[:, None].expand_as(each))
+        total += mse_loss(model.damage(frames).float(), damage)
+    return total
+
+
 def main() -> None:
     parser = loop.arguments(__doc__)
     add = parser.add_argument
@@ -42,6 +54,7 @@ def main() -> None:
     add("--freeze", nargs="*", default=[], help="parts that keep their starting weights")
     add("--teachers", type=Path, nargs="*", default=[], help="weights whose mean score is half of the target")
     add("--watch", type=int, default=2, metavar="N", help="report on every Nth watched clip, or none with 0")
+    add("--compile", action="store_true", help="spend two minutes, with a C++ compiler, to train faster")
     args = parser.parse_args()
     torch.backends.cudnn.benchmark = True
     torch.set_flush_denormal(True)
@@ -51,6 +64,7 @@ def main() -> None:
         network.to(loop.DEVICE, memory_format=torch.channels_last)  # type: ignore[call-overload]
     for name, part in model.named_parameters():
         part.requires_grad_(not name.startswith(tuple(args.freeze)))
+    error = torch.compile(errors, dynamic=False, disable=not args.compile)
 
     def loss() -> Tensor:
         labels, pcm = pool.draw(args.part, CROP)
@@ -60,18 +74,7 @@ def main() -> None:
             target = (
                 target + torch.stack([scores(each, audio, 4) for each in teachers]).mean(0).sigmoid()
             ) / 2
-        with loop.low_precision():
-            frames = model.frames(audio)
-            total = binary_cross_entropy_with_logits(model.score(frames).float(), target)
-        if isinstance(model, ResNet):  # Each block must also find evidence of its own.
-            each = frames[:, :, 0].float()
-            total = 0.7 * total + 0.3 * binary_cross_entropy_with_logits(
-                each, target[:, None].expand_as(each)
-            )
-            total += mse_loss(
-                model.damage(frames).float(), torch.tensor(labels["damage"], device=loop.DEVICE)
-            )
-        return total
+        return error(model, audio, target, torch.tensor(labels["damage"], device=loop.DEVICE))
 
     def losses() -> Iterator[Tensor]:
         return (loss() for _ in range(args.batch // args.part))

@@ -40,6 +40,7 @@ SPEEDS = (1.0, 0.9, 1.1)
 LABELS = [("ready", "i4"), ("clip", "i4"), ("speed", "i4"), ("spoof", "i4"), ("damage", "f4", 3)]
 ROW, WATCHED_ROW = (np.dtype([*LABELS, ("audio", "i2", length)]) for length in (WINDOW, WATCHED))
 TRANSPARENT_BPS = 32_000
+USUAL_ROUTES = (*("pcmu", "pcma", "clean") * 3, "g729", "pcmu+gsm", "amr-nb+pcma")
 Rows = NDArray[np.void]
 
 
@@ -133,11 +134,11 @@ class Maker:
             while len(samples) < SPOKEN:
                 samples = np.concatenate([samples, augment.one_of(same, rng).samples])
             samples = augment.retune(augment.excerpt(samples, SPOKEN, rng), SPEEDS[speed])
-            if rng.random() < 0.1:
+            if rng.random() < 0.07:
                 samples = augment.lossy_file(samples, rng)
             # Harsh codecs erase most of the evidence, so the subtler cues are learned on plain lines.
-            plain = Route.parse(augment.one_of(["pcmu", "pcma", "clean"], rng))
-            route = random_route(rng) if rng.random() < 0.4 else plain
+            usual = Route.parse(augment.one_of(USUAL_ROUTES, rng))
+            route = random_route(rng) if rng.random() < 0.25 else usual
             scene = augment.surroundings(samples, self._backgrounds, rng)
             if (audio := self.heard(scene.samples, route, WINDOW, rng)) is not None:
                 damage = scene.noise, scene.room, coding_damage(route)
