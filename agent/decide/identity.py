@@ -13,6 +13,9 @@ from agent.decide.voiceprints import Gallery
 from agent.media.audio import Samples
 from agent.settings import Policy
 
+CLONE_SLACK = 0.1
+"""A clone is less like its original than the person's own calls are, by about this much similarity."""
+
 
 def sensitivity(log_odds: float, similarities: Samples, alpha: float) -> float:
     """The interquartile range of the spoof probabilities, as each prototype's similarity nudges them."""
@@ -26,6 +29,8 @@ class Resemblance:
     similarities: Samples
     """To the prototypes chosen for this voice."""
     sounds_like: tuple[str, float] | None
+    may_imitate: tuple[str, float] | None = None
+    """The same, by the looser standard that suits a clone."""
 
     def iss(self, log_odds: Mapping[str, float], alpha: float) -> dict[str, float]:
         if len(self.similarities) < 2:
@@ -55,7 +60,8 @@ class Speakers:
     def resemblance(self, embedding: Samples) -> Resemblance:
         """The prototypes are the reference set's first, leaving out any that could be the caller's own."""
         others, enrolled = self.reference.similarities(embedding), self.enrolled.similarities(embedding)
-        named = None
-        if len(enrolled) and enrolled.max() >= self.match:
-            named = self.enrolled.names[int(enrolled.argmax())], float(enrolled.max())
-        return Resemblance(others[others < self.match][: self.prototypes], named)
+        near = None
+        if len(enrolled) and enrolled.max() >= self.match - CLONE_SLACK:
+            near = self.enrolled.names[int(enrolled.argmax())], float(enrolled.max())
+        named = near if near and near[1] >= self.match else None
+        return Resemblance(others[others < self.match][: self.prototypes], named, near)

@@ -13,6 +13,8 @@ BASELINE_AFTER_S = 6.0
 WRONG_VOICE_AFTER_S = 12.0
 FEWEST_S = 2.5
 """The speech that each reason needs during the call, and that either needs at its end."""
+LOOSE_LIKENESS = 2.0
+"""A voice that is only loosely like the person's may be a stranger's, so its floor is this much higher."""
 
 
 class Impersonations:
@@ -46,17 +48,17 @@ class Impersonations:
 
     def _clones(self, voices: list[Voice], final: bool) -> Iterator[tuple[str, str, float, Voice]]:
         for voice in voices:
-            if not (voice.resemblance and voice.resemblance.sounds_like):
+            if not (voice.resemblance and voice.resemblance.may_imitate):
                 continue
-            name, similarity = voice.resemblance.sounds_like
+            name, similarity = voice.resemblance.may_imitate
+            floor = self._fitted.baseline_floor + LOOSE_LIKENESS * (not voice.resemblance.sounds_like)
             baseline = self._speakers.baselines.get(name)
             if voice.accusation:
                 yield "synthetic", name, similarity, voice
             elif (
                 baseline is not None
                 and voice.evidence.seconds >= (FEWEST_S if final else BASELINE_AFTER_S)
-                and voice.evidence.log_odds
-                >= max(baseline + self._fitted.baseline_rise, self._fitted.baseline_floor)
+                and voice.evidence.log_odds >= max(baseline + self._fitted.baseline_rise, floor)
             ):
                 yield "above_baseline", name, similarity, voice
 

@@ -115,7 +115,7 @@ class Monitor:
             voice = self._voices.match(embedding)
             voice.include(embedding, segment.seconds)
             voice.resemblance = self._speakers.resemblance(voice.embedding)
-            if voice.resemblance.sounds_like and voice.evidence.scored_s < NAMING_S:
+            if voice.resemblance.may_imitate and voice.evidence.scored_s < NAMING_S:
                 self._cascade.score(segment)  # To be compared with the person's baseline.
         if voice.change.running:  # An accusation must not hang on estimates.
             self._cascade.score(segment)

@@ -5,7 +5,8 @@ python -m scripts.measure.impersonation CLIPS [--audio FOLDER] [--clone-kind kin
 Demo pages seldom say whom a clone imitates. So a clone's target is model-labelled: it is the genuine clip of
 the same source that the speaker model finds nearest, and a clone that is near to none is left out. That one
 clip is all that the target is enrolled from. For false alarms, each genuine speaker is enrolled from half of
-their clips over G.711, and calls with the others over AMR and G.711.
+their clips over G.711, and calls with the others over AMR and G.711. The same clips are also played while
+only other people are enrolled.
 """
 
 import argparse
@@ -33,6 +34,7 @@ FEWEST_S = 2.5
 NEAR = 0.35
 """About one pair of different people in a hundred is as alike as this."""
 MOST_OWN_CLIPS = 6
+ENROLLED = 20
 
 
 def voiceprint(engine: Engine, clips: Sequence[Clip], scored: bool = True) -> Voiceprint | None:
@@ -47,12 +49,15 @@ def voiceprint(engine: Engine, clips: Sequence[Clip], scored: bool = True) -> Vo
     return Voiceprint(bundle.checksums["speaker"], 0, tuple(embedding.tolist()), baseline=baseline)
 
 
-def call(engine: Engine, person: Voiceprint, clip: Clip, route: Route) -> list[Fields]:
-    """With only this person enrolled."""
+def call(engine: Engine, enrolled: Sequence[Voiceprint], clip: Clip, route: Route) -> list[Fields]:
     assert engine.speakers
-    baseline = engine.tables.weigh(person.scores(engine.bundle) or {}, Channel("L16"), LAST_STEP)[0]
-    gallery = Gallery({"target": person}, person.model)
-    engine.speakers = replace(engine.speakers, enrolled=gallery, baselines={"target": baseline})
+    people = {str(number): person for number, person in enumerate(enrolled)}
+    baselines = {
+        name: engine.tables.weigh(person.scores(engine.bundle) or {}, Channel("L16"), LAST_STEP)[0]
+        for name, person in people.items()
+    }
+    gallery = Gallery(people, enrolled[0].model)
+    engine.speakers = replace(engine.speakers, enrolled=gallery, baselines=baselines)
     return list(map(fields_of, engine.judge(Trial((clip,), route).audio())))
 
 
@@ -96,10 +101,17 @@ def main() -> None:
     rig = options.rig(args)
     engine = Engine(replace(rig.models, tables=args.tables or rig.models.tables), rig.policy)
     pages = read_clips(args.clips, args.audio, (args.clone_kind,))
-    rows = [
-        row("Clones", [call(engine, *pair, G711) for pair in clones(engine, pages, args.per_source)]),
-        row("Own clips", [call(engine, *pair, MOBILE) for pair in own_clips(engine, options.clips(args))]),
-    ]
+    own = list(own_clips(engine, options.clips(args)))
+    people = list({id(person): person for person, _ in own}.values())
+    calls = {
+        "Clones": [([person], clip, G711) for person, clip in clones(engine, pages, args.per_source)],
+        "Own clips": [([person], clip, MOBILE) for person, clip in own],
+        f"Strangers to {ENROLLED} enrolled people": [
+            ([other for other in people if other is not person][:ENROLLED], clip, G711)
+            for person, clip in own
+        ],
+    }
+    rows = [row(name, [call(engine, *each) for each in placed]) for name, placed in calls.items()]
     headings = ["", "Calls", "Named", "synthetic", "above_baseline", "impersonation"]
     print(Sheet("The first impersonation event of each call", headings, rows).text())
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from agent.decide.tables import probability
-from tests.scripted import Scripted, hear, leg, person, silence, speakers, story, tables, voice
+from tests.scripted import PEOPLE, Scripted, hear, leg, person, silence, speakers, story, tables, voice
 
 CAUGHT_LATE = [("commit", "bonafide"), ("commit", "spoof"), ("leg_end", "spoof")]
 CLEARED = [("commit", "bonafide"), ("leg_end", "bonafide")]
@@ -155,6 +155,18 @@ def test_a_clone_of_an_enrolled_person_is_reported_once():
 def test_a_clone_that_is_not_caught_may_still_stand_out_from_the_baseline(seconds):
     assert posing(voice(1, seconds, who=1))[0] == [("above_baseline", "cfo")]
     assert posing(voice(1, seconds, who=2))[0] == posing(voice(-3, seconds, who=1))[0] == []
+
+
+@pytest.mark.parametrize(
+    ("similarity", "score", "reasons"),
+    [(0.5, 6, ["synthetic"]), (0.5, 2.1, ["above_baseline"]), (0.5, 1, []), (0.45, 6, [])],
+)
+def test_a_loose_likeness_counts_only_with_stronger_evidence(similarity, score, reasons):
+    mixed = np.eye(PEOPLE)[1] * similarity + np.eye(PEOPLE)[2] * math.sqrt(1 - similarity**2)
+    known = speakers(baselines={"cfo": -4}, cfo=replace(person(1), embedding=tuple(mixed)))
+    events = call(voice(score, 30, who=1), known=known)
+    assert [event["reason"] for event in events if event["event"] == "impersonation"] == reasons
+    assert "sounds_like" not in events[-1]
 
 
 def test_a_real_enrolled_person_beside_a_fake_is_not_said_to_be_cloned():
