@@ -44,20 +44,3 @@ class Window:
 
     def scores(self) -> dict[str, float]:
         return {name: score(self.speech) for name, score in self._scorers.items()}
-
-
-class Windows:
-    """Deals a stream of speech into one window after another."""
-
-    def __init__(self, detectors: Mapping[str, Detector], rate: int = STEP_RATE) -> None:
-        self._detectors, self._rate = detectors, rate
-        self.current = Window(detectors, rate)
-
-    def feed(self, speech: Samples) -> Iterator[Window]:
-        """Yield the current window each time that it has grown by a step."""
-        while True:
-            for _ in self.current.feed(speech):
-                yield self.current
-            if self.current.step < LAST_STEP:
-                return
-            speech, self.current = self.current.waiting, Window(self._detectors, self._rate)

@@ -16,7 +16,7 @@ from agent.decide.segments import LONGEST_S
 from agent.demo.phone import SAMPLES, rtp
 from agent.detect.bundle import Bundle
 from agent.detect.detectors import Detector
-from agent.detect.window import STEP_SECONDS, Windows
+from agent.detect.window import STEP_SECONDS, Window
 from agent.engine import Engine
 from agent.errors import InputError
 from agent.events.record import Fields
@@ -156,7 +156,8 @@ def _score(detector: Detector, speech: Samples) -> float:
 
 
 def _every_step(detector: Detector, speech: Samples) -> None:
-    for window in Windows({"": detector}).feed(speech):
+    window = Window({"": detector})
+    for _ in window.feed(speech):
         window.scores()
 
 

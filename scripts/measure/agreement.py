@@ -13,7 +13,7 @@ import numpy as np
 
 from agent.cli import clips as options
 from agent.detect.bundle import Bundle
-from agent.detect.window import Windows
+from agent.detect.window import Window
 from agent.offline.channels import Route
 from agent.offline.metrics import equal_error_rate
 from agent.offline.parallel import on_every_core
@@ -31,13 +31,14 @@ def scores(folder: Path, trial: Trial) -> dict[tuple[str, float], list[float]]:
     bundles = [loaded(folder / kind) for kind in KINDS]
     rate = bundles[0].rate
     speech = bundles[0].front_end().whole(trial.audio())[: int(SECONDS[-1] * rate)]
-    steps = [window.speech for window in Windows({}, rate).feed(speech)]
+    window = Window({}, rate)
+    steps = list(window.feed(speech))
     found: dict[tuple[str, float], list[float]] = {}
     for bundle in bundles if steps else ():
         for name, detector in bundle.detectors.items():
             score, length, value = detector.start(), 0, 0.0
             for seconds in SECONDS:
-                if len(prefix := steps[-1][: int(seconds * rate)]) > length:
+                if len(prefix := window.speech[: int(seconds * rate)]) > length:
                     length, value = len(prefix), score(prefix)
                 found.setdefault((name, seconds), []).append(value)
     return found
