@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,10 +11,11 @@ from agent import stored
 from agent.cli import clips as options
 from agent.decide.tables import Tables
 from agent.errors import InputError
-from agent.offline import evaluate, report, sheets, wholecalls
+from agent.offline import evaluate, report, wholecalls
 from agent.offline.channels import Route
 from agent.offline.cliplist import Clip
-from agent.offline.sheets import Chart, Sheet
+from agent.offline.document import document, table
+from agent.offline.sheets import Sheet
 from agent.offline.trials import Rig, Trial
 
 FORMAT = 1
@@ -26,7 +27,8 @@ class Report(NamedTuple):
     figures: dict[str, Any]
     """By channel."""
     printed: list[Sheet]
-    page: Sequence[Sheet | Chart]
+    page: Iterable[str]
+    """Its parts, as HTML."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -69,7 +71,7 @@ def main(args: argparse.Namespace) -> int:
         args.json.write_text(json.dumps(fields, indent=1) + "\n")
     if args.html:
         about = report.about(args.clips, tables, rig.policy)
-        args.html.write_text(sheets.page("Ringtrue evaluation", [about, *page]), encoding="utf-8")
+        args.html.write_text("".join(document("Ringtrue evaluation", [*page, table(about)])), "utf-8")
     return 0
 
 
@@ -88,7 +90,9 @@ def _clips(
         reports[name] = evaluate.ChannelReport.of(results, tables, rig.policy.iss_alpha or tables.iss_alpha)
     summary, *details = report.sheets(reports)
     figures = {name: asdict(each) | {"calls": rows[name]} for name, each in reports.items()}
-    return Report(figures, [summary, *details], [summary, *report.charts(calls), *details, *wrong])
+    charts = "".join(chart.html() for chart in report.charts(calls))
+    page = [table(summary), f'<div class="columns">{charts}</div>', *map(table, details + wrong)]
+    return Report(figures, [summary, *details], page)
 
 
 def _whole_calls(
@@ -108,7 +112,7 @@ def _whole_calls(
         for name, tallies in found.items()
     }
     printed = [wholecalls.sheet(f"Whole calls over {name}", tallies) for name, tallies in found.items()]
-    return Report(figures, printed, printed)
+    return Report(figures, printed, map(table, printed))
 
 
 def _check_replaceable(path: Path) -> None:

@@ -1,5 +1,6 @@
 """A report as one HTML file that needs nothing else, and the pieces that the console shares with it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from html import escape
 
@@ -29,12 +30,15 @@ def document(title: str, parts: Iterable[str]) -> Iterator[str]:
     yield "</main></body></html>\n"
 
 
+def _cell(plain: str) -> str:
+    """An interval goes under its figure, in small print."""
+    return "<td>" + re.sub(r" (\[[\d.]+, [\d.]+\])$", r" <small>\1</small>", text(plain)) + "</td>"
+
+
 def table(sheet: Sheet) -> str:
     """In a card. Where it is too wide, it scrolls, and takes the keyboard's focus for that."""
     head = "".join(f"<th>{text(cell)}</th>" for cell in sheet.headings)
-    body = "".join(
-        "<tr>" + "".join(f"<td>{text(cell)}</td>" for cell in row) + "</tr>\n" for row in sheet.rows
-    )
+    body = "".join("<tr>" + "".join(map(_cell, row)) + "</tr>\n" for row in sheet.rows)
     note = f"<p><small>{text(sheet.note)}</small></p>" if sheet.note else ""
     return (
         f'<section class="card"><h2>{text(sheet.title)}</h2>'

@@ -9,8 +9,9 @@ import numpy as np
 
 from agent.decide.tables import Tables
 from agent.offline import metrics
+from agent.offline.charts import Chart
 from agent.offline.evaluate import Calls, ChannelReport, Figure, Group, scored
-from agent.offline.sheets import Chart, Sheet
+from agent.offline.sheets import Sheet
 from agent.offline.trials import Result
 from agent.settings import Policy
 

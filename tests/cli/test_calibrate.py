@@ -139,7 +139,7 @@ def test_evaluate_writes_figures_with_intervals_and_a_self_contained_page(clips,
         ("spoof", True),
     ]
     page = (tmp_path / "e.html").read_text()
-    assert (page.count("<svg"), "<i>" in page, "http" in page) == (3, False, False)
+    assert (page.count("<svg"), "<i>" in page, "://" in page) == (3, False, False)
 
     first = (tmp_path / "e.json").read_text()
     monkeypatch.setattr("agent.offline.scorecache.ScoreCache.add", None)  # Nothing is scored again.
