@@ -9,11 +9,13 @@ from hypothesis import strategies as st
 from agent.errors import InputError
 from agent.ingest.capture import calls, dialogs
 from agent.ingest.capture.reader import TOLERATED_FRAMES, read_capture
-from agent.media.codecs import amr
 from scripts.load.wire import ethernet
 from tests.ingest.capture.wire import (
     ALICE,
+    BACK,
     BOB,
+    INVITE,
+    KEY,
     PAYLOADS,
     PCM,
     fragments,
@@ -30,10 +32,6 @@ from tests.ingest.capture.wire import (
     udp,
 )
 from tests.rig.recorder import Recorder
-
-BACK = {"source": (BOB, 6000), "destination": (ALICE, 4000)}
-KEY = "crypto:1 AES_CM_128_HMAC_SHA1_80 inline:x"
-INVITE = sip("INVITE", sdp(ALICE, 4000))
 
 
 def test_both_directions_get_their_call_parties_and_audio():
@@ -91,15 +89,6 @@ def test_sip_over_tcp_is_followed_on_any_port(cuts):
 def test_sip_over_tcp_goes_on_after_a_segment_that_the_capture_missed():
     segments = [ip(tcp(sip("OPTIONS")[:60], 0), protocol=6), ip(tcp(INVITE, 500), protocol=6)]
     assert [leg.info.call_id for leg in track([*segments, 0.5, 0.5, *talk(**BACK)])] == ["call"]
-
-
-def test_a_phone_behind_nat_is_matched_by_the_other_end():
-    outside = ("203.0.113.9", 31000)
-    legs = track(set_up() + talk(source=outside) + talk(source=(BOB, 6000), destination=outside))
-    assert [(leg.info.call_id, leg.info.details["direction"]) for leg in legs] == [
-        ("call", "caller"),
-        ("call", "callee"),
-    ]
 
 
 def test_an_offer_in_the_answer_is_followed():
@@ -171,28 +160,6 @@ def test_a_pbx_that_stays_out_of_the_media_gives_one_call_and_no_false_alarm():
     assert [leg.info.call_id for leg in legs] == ["call", "call"]
 
 
-@pytest.mark.parametrize("media", [("RTP/SAVP 0", KEY), ("UDP/TLS/RTP/SAVPF 0",), ("RTP/AVP 0", KEY)])
-def test_srtp_is_deferred_unheard(media):
-    (leg,) = track(set_up(*media) + talk())
-    assert (leg.abandoned, leg.audio) == ([{"reason": "encrypted"}], [])
-    assert leg.ends == [{"packets": 150, "lost": 0}]
-
-
-def test_optional_srtp_that_was_declined_is_heard():
-    (leg,) = track([set_up("RTP/AVP 0", KEY)[0], set_up()[1], *talk()])
-    assert not leg.abandoned
-
-
-@pytest.mark.parametrize(
-    ("message", "abandoned"), [(b"Hello   ", []), (b"Commit  ", [{"reason": "encrypted"}])]
-)
-@pytest.mark.parametrize("after", [0, 10])
-def test_zrtp_defers_once_it_agrees_on_keys(message, abandoned, after):
-    zrtp, frames = ip(udp(b"\x10\0\0\1ZRTPssrcPZ\0\3" + message, 6000, 4000), BOB, ALICE), talk()
-    (leg,) = track([*frames[:after], zrtp, *frames[after:]])
-    assert leg.abandoned == abandoned
-
-
 def test_an_answered_call_without_media_is_deferred_once():
     (leg,) = track([*set_up(), 16, 16, signal("BYE"), 5], close=False)
     assert (leg.info.call_id, leg.abandoned, len(leg.ends)) == ("call", [{"reason": "no_media"}], 1)
@@ -231,96 +198,6 @@ def test_a_call_with_video_and_no_media_is_named_by_its_audio_codec():
     offer, answer = signal("INVITE", sdp(ALICE, 4000) + video), signal(200, sdp(BOB, 6000) + video)
     (leg,) = track([offer, answer, *talk(packets_of(PAYLOADS, 96), (ALICE, 4002), (BOB, 4002))])
     assert (leg.info.codec, leg.abandoned) == ("PCMU", [{"reason": "no_media"}])
-
-
-def behind_nat(call_id="call", ports=(4000, 6000)):
-    """Neither address in the SDP is on the wire."""
-    return [
-        signal("INVITE", sdp("10.0.0.5", ports[0]), call_id=call_id),
-        ip(udp(sip(200, sdp("198.51.100.9", ports[1]), call_id=call_id)), BOB, ALICE),
-    ]
-
-
-@pytest.mark.parametrize(
-    ("described", "caller", "callee"),
-    [
-        ((4000, 6000), (ALICE, 4000), (BOB, 6000)),
-        ((4000, 4000), (ALICE, 4000), (BOB, 4000)),
-        ((4000, 6000), (ALICE, 31000), (BOB, 6000)),
-        ((4000, 6000), (ALICE, 4000), (BOB, 32000)),
-        ((4000, 6000), (ALICE, 31000), (BOB, 32000)),
-        ((4000, 6000), ("203.0.113.1", 4000), ("203.0.113.2", 6000)),
-    ],
-)
-def test_nat_at_both_ends_loses_neither_the_call_nor_the_direction(described, caller, callee):
-    there, back = talk(None, caller, callee), talk(None, callee, caller)
-    legs = track(
-        [*behind_nat(ports=described), *there[:9], *back, *behind_nat(ports=described), *there[9:], 20]
-    )
-    assert [(leg.info.call_id, leg.info.details["direction"]) for leg in legs] == [
-        ("call", "caller"),
-        ("call", "callee"),
-    ]
-    assert all(np.array_equal(leg.pcm, PCM) for leg in legs)
-
-
-def test_audio_that_could_belong_to_either_of_two_calls_is_given_to_neither():
-    legs = track(behind_nat() + behind_nat("other", (4002, 6002)) + talk(None, (ALICE, 31000), (BOB, 32000)))
-    assert [leg.info.call_id for leg in legs if leg.audio] == ["origin"]
-
-
-def test_the_same_ports_between_other_hosts_are_another_call():
-    legs = track(set_up() + talk() + talk(None, ("203.0.113.1", 4000), ("203.0.113.2", 6000)))
-    assert [leg.info.call_id for leg in legs] == ["call", "origin"]
-
-
-OFFERS = {
-    "keys under a plain profile": sdp(ALICE, 4000, "RTP/AVP 0", KEY),
-    "plain, then secure": sdp(ALICE, 4000) + f"m=audio 4000 RTP/SAVP 0\r\na={KEY}\r\n",
-    "secure, then plain": sdp(ALICE, 4000, "RTP/SAVP 0", KEY) + "m=audio 4000 RTP/AVP 0\r\n",
-}
-
-
-@pytest.mark.parametrize("offer", OFFERS)
-@pytest.mark.parametrize("early", [0, 1, 50, 140])
-def test_clear_rtp_that_beats_the_answer_to_optional_srtp_is_heard(offer, early):
-    frames = talk(**BACK)
-    (leg,) = track([signal("INVITE", OFFERS[offer]), *frames[:early], set_up()[1], *frames[early:]])
-    assert not leg.abandoned
-    assert np.array_equal(leg.pcm, PCM)
-
-
-@pytest.mark.parametrize("answer", [set_up("RTP/AVP 0", KEY)[1:], []], ids=["answered", "answer not seen"])
-def test_srtp_that_beats_the_answer_is_not_heard(answer):
-    frames = talk(packets_of([payload + bytes(10) for payload in PAYLOADS]), **BACK)
-    (leg,) = track([set_up("RTP/AVP 0", KEY)[0], *frames[:9], *answer, *frames[9:]])
-    assert leg.abandoned == [{"reason": "encrypted"}]
-    assert leg.seconds < 0.2
-
-
-def test_without_the_answer_a_codec_that_cannot_show_srtp_is_not_heard():
-    offer = set_up("RTP/AVP 96", "rtpmap:96 AMR/8000", "fmtp:96 octet-align=1", KEY)[0]
-    (leg,) = track([offer, *talk(packets_of(amr.encode(PCM, amr.NARROW, 12200), 96), **BACK)])
-    assert (leg.abandoned, leg.audio) == ([{"reason": "encrypted"}], [])
-
-
-def test_optional_srtp_in_a_late_offer_may_be_declined():
-    offer, frames = set_up("RTP/AVP 0", KEY)[1], talk()
-    (leg,) = track([signal("INVITE"), offer, frames[0], signal("ACK", sdp(ALICE, 4000)), offer, *frames[1:]])
-    assert np.array_equal(leg.pcm, PCM)
-
-
-@pytest.mark.parametrize(("status", "abandoned"), [(488, []), (200, [{"reason": "encrypted"}])])
-def test_srtp_offered_in_mid_call_counts_once_it_is_accepted(status, abandoned):
-    offer, frames = set_up("RTP/SAVP 0", KEY)[0], talk()
-    answer = signal(status, sdp(BOB, 6000, "RTP/SAVP 0", KEY))
-    (leg,) = track([*set_up(), *frames[:50], offer, *frames[50:60], answer, *frames[60:]])
-    assert leg.abandoned == abandoned
-
-
-def test_a_call_that_leaves_srtp_is_heard_from_then_on():
-    secure, clear = track([*set_up("RTP/SAVP 0", KEY), *talk()[:9], *set_up(), *talk()])
-    assert secure.abandoned and np.array_equal(clear.pcm, PCM)
 
 
 @pytest.mark.parametrize("sending_port", [6000, 7000], ids=["symmetric", "asymmetric"])

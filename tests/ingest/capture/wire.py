@@ -113,3 +113,8 @@ def pcap(frames, link=101, order="<", magic=0xA1B2C3D4):
         for n, frame in enumerate(frames)
     )
     return struct.pack(f"{order}IHHIIII", magic, 2, 4, 0, 0, 65535, link) + b"".join(records)
+
+
+BACK = {"source": (BOB, 6000), "destination": (ALICE, 4000)}
+KEY = "crypto:1 AES_CM_128_HMAC_SHA1_80 inline:x"
+INVITE = sip("INVITE", sdp(ALICE, 4000))
