@@ -24,6 +24,10 @@ SURE = 4.5
 """A run of likely speech passes only once its log-odds reach this. Voice-like instruments fall short."""
 MOST_UNSURE = 50
 """Frames that are kept while waiting for that."""
+SUSTAINED = 1.0
+UNLIKELY = -2.0
+"""It also passes while the last second's log-odds average the first figure, as speech over music does. No frame
+counts as less than the second."""
 
 Network = Callable[[Samples, Samples], Sequence[Samples]]
 """Takes [frames, FEATURES] and a state, and gives each frame's log-odds of speech and the next state."""
@@ -68,6 +72,7 @@ class Gate:
         self._heard = False
         self._unsure: deque[Samples] = deque(maxlen=MOST_UNSURE)
         self._open = False
+        self._recent = UNLIKELY
 
     def feed(self, audio: Samples) -> Samples:
         waiting, hop = np.concatenate([self._waiting, audio]), self._hop
@@ -85,7 +90,8 @@ class Gate:
         odds, self._state = self._network(rows, self._state)
         speech = [judged[:0]]
         for frame, chance in zip(judged.reshape(-1, hop), odds.tolist(), strict=True):
-            self._open = chance > (0 if self._open else SURE)
+            self._recent += (min(max(chance, UNLIKELY), SURE) - self._recent) / FRAMES_PER_S
+            self._open = chance > (0 if self._open or self._recent > SUSTAINED else SURE)
             self._unsure.append(frame)
             if self._open:
                 speech += self._unsure

@@ -79,3 +79,14 @@ def test_levelling_undoes_any_gain():
     quiet, loud = (np.concatenate(list(map(Leveller(), steps * gain))) for gain in (0.002, 0.2))
     assert np.allclose(quiet, loud, atol=1e-4)
     assert loud.std() == pytest.approx(LEVEL, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("odds", "passes"),
+    [([5.0] * 100, True), ([3.0] * 100, True), ([3.0] * 20 + [-4.0] * 20, False), ([0.5] * 100, False)],
+    ids=["sure", "sustained", "fitful", "faint"],
+)
+def test_the_gate_opens_for_sure_speech_or_for_sustained_likely_speech(odds, passes):
+    gate = Gate(lambda rows, state: (np.resize(np.float32(odds), len(rows)), state), 8000)
+    hiss = np.random.default_rng(0).normal(0, 0.05, 4 * 8000).astype(np.float32)
+    assert (len(gate.feed(hiss)) > 3 * 8000) if passes else not len(gate.feed(hiss))
