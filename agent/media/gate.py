@@ -25,9 +25,9 @@ SURE = 4.5
 MOST_UNSURE = 50
 """Frames that are kept while waiting for that."""
 SUSTAINED = 1.0
+"""It also passes while the last second's log-odds average this, as those of speech over music do."""
 UNLIKELY = -2.0
-"""It also passes while the last second's log-odds average the first figure, as speech over music does. No frame
-counts as less than the second."""
+"""No frame counts for less in that average."""
 
 Network = Callable[[Samples, Samples], Sequence[Samples]]
 """Takes [frames, FEATURES] and a state, and gives each frame's log-odds of speech and the next state."""

@@ -21,12 +21,15 @@ from scripts.load.programs import Agent, wait_for
 from scripts.load.traffic import Traffic
 from scripts.load.voices import Voice
 
-LEGS = 32
+LEGS = 100
+SIP_LEGS = 32
 CALLS_PER_WORKER = 4
 """The limit of the trial PJSIP."""
 SETTLE_S = 0.5
 WINDOW_S = 2.0
 """Two of the intervals at which the pool serves a leg."""
+IDLE_AFTER_S = DOZE_AFTER_S + 1.5
+"""By then a new leg's pace has been checked, and it dozes."""
 PATIENCE_S = 30
 BUSY_LEGS = 8
 BUSY_S = 5
@@ -54,10 +57,10 @@ def measure(recordings: Sequence[Path]) -> Iterator[Sheet]:
     yield Sheet(
         "% of a core for each leg",
         ("Source", "Codec", "Idle", "Talking"),
-        [row for kind, codecs in WAYS.items() for row in _by_way(kind, codecs, LEGS, recordings)],
+        [row for kind, codecs in WAYS.items() for row in _by_way(kind, codecs, recordings)],
         f"With {LEGS} legs, above the cost of the same daemon without calls. An idle leg hears line noise.\n"
         "A talking leg hears a person without a pause, after its first answer.\n"
-        f"A PJSIP worker has {CALLS_PER_WORKER} calls. iLBC is left out for want of an encoder.",
+        f"PJSIP has {SIP_LEGS} legs, {CALLS_PER_WORKER} to a worker. iLBC has no encoder, so it is left out.",
     )
 
 
@@ -85,10 +88,9 @@ def _at_rest(agent: Agent) -> list[str]:
     return [f"{usage.pss_mb:.0f}", f"{usage.rss_mb:.0f}", f"{load:.2f}"]
 
 
-def _by_way(
-    kind: type[Call], codecs: Sequence[str], legs: int, recordings: Sequence[Path]
-) -> Iterator[list[str]]:
+def _by_way(kind: type[Call], codecs: Sequence[str], recordings: Sequence[Path]) -> Iterator[list[str]]:
     table = kind.source
+    legs = SIP_LEGS if table == "sip" else LEGS
     workers = math.ceil(legs / CALLS_PER_WORKER) if table == "sip" else 1
     try:
         with _running([table], workers) as agent:
@@ -118,7 +120,7 @@ def _idle_and_talking(
             call.dial()
             ends.callback(call.hang_up)
             calls.append(call)
-        idle = _load(agent, calls, DOZE_AFTER_S, WINDOW_S)
+        idle = _load(agent, calls, IDLE_AFTER_S, WINDOW_S)
         talkers, ids = itertools.cycle(voices), {call.call_id for call in calls}
         for call in calls:
             call.voices = [next(talkers) for _ in range(kind.legs)]
