@@ -39,7 +39,7 @@ from agent.offline.parallel import on_every_core
 from agent.offline.trials import Rig, Trial
 
 ROUTES = [Route.parse(name) for name in ("pcmu", "amr-nb+pcma", "pcma", "amr-wb+pcmu")]
-KEPT = 0.93
+KEPT = 0.97
 """The share of the segments that would pass the spoof threshold which the first stage must pass on.
 Once a voice is suspected, all of its segments are passed on."""
 MARGINS = np.arange(-1.5, 4, 0.125).tolist()

@@ -26,6 +26,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
         add(f"--{part}", type=Path, metavar="LIST", help=f"or a list or protocol file to {part} on")
         add(f"--{part}-audio", type=Path, metavar="FOLDER", help="where its clips are")
         add(f"--{part}-clips", type=int, metavar="N", help="use only this many, half of them genuine")
+    add("--where", action="append", default=[], metavar="COLUMN=VALUE", help="picks rows of those two lists")
     add("--bundles", type=Path, help="holds int8 and fp32; made if absent (default: build/DETECTOR)")
     add("--checkpoints", type=Path, metavar="FOLDER", help=f"holds {CHECKPOINT}.pth; else it is downloaded")
     add("--detector", default=CHECKPOINT, help="a published checkpoint, or a detector in the bundles")
@@ -37,7 +38,8 @@ def clips(args: argparse.Namespace) -> tuple[list[Clip], list[Clip]]:
     """Those to fit on, and those to report on."""
 
     def chosen(listed: Path | None, audio: Path | None, count: int | None, split: str) -> list[Clip]:
-        found = sample(read_clips(listed or args.clips, audio, () if listed else (f"split={split}",)), count)
+        where = args.where if listed else [f"split={split}"]
+        found = sample(read_clips(listed or args.clips, audio, where), count)
         if len({clip.spoof for clip in found}) < 2:
             raise InputError(f"the clips chosen from {listed or args.clips} need both bonafide and spoof")
         return found
@@ -66,7 +68,7 @@ def described(clips: list[Clip]) -> str:
     seen = sum(clip.generator in SEEN_ATTACKS for clip in fakes)
     return (
         f"{len(clips) - len(fakes)} genuine and {len(fakes)} fake clips "
-        f"({seen} of the fakes are the easier case: attacks that the 2019 checkpoints were trained on)"
+        f"({seen} of the fakes are the easier case: attacks that the models were trained on)"
     )
 
 

@@ -105,11 +105,12 @@ def by_coverage(runs: Mapping[Route, Run]) -> Sheet:
 
 
 def padding(runs: Mapping[Route, Run], repeated: Run) -> Iterator[Sheet]:
+    """A published checkpoint in FP32 repeats a short waveform. Streaming models repeat frames, or nothing."""
     pooled = [run for route, run in runs.items() if route != CLEAN]
     groups = {
-        f"waveform, {HARSH}": [repeated],
-        f"frames, {HARSH}": [runs[HARSH]],
-        "frames, every codec": pooled,
+        f"FP32, {HARSH}": [repeated],
+        f"INT8, {HARSH}": [runs[HARSH]],
+        "INT8, every codec": pooled,
     }
     rows = []
     for name, group in groups.items():
@@ -117,14 +118,12 @@ def padding(runs: Mapping[Route, Run], repeated: Run) -> Iterator[Sheet]:
             outcome = Outcome.pooled(run.outcome(floor_s=floor_s) for run in group)
             rows.append([name, f"{floor_s:g}", *coverage_cells(outcome), percent(outcome.gain)])
     note = "The gain is the share of whole-utterance scoring's errors, at the same coverage, that is avoided."
-    yield Sheet("The padding artefact", ["Repeated", "Floor, s", *COVERAGE_HEADINGS, "Gain %"], rows, note)
+    yield Sheet("The padding artefact", ["Model", "Floor, s", *COVERAGE_HEADINGS, "Gain %"], rows, note)
     rows = [
         [name, *(percent(float(np.mean([eer(run.test, step) for run in group]))) for step in PREFIX_STEPS)]
         for name, group in groups.items()
     ]
-    yield Sheet(
-        "EER % by prefix", ["Repeated", *(f"{STEP_SECONDS[step]:.3g} s" for step in PREFIX_STEPS)], rows
-    )
+    yield Sheet("EER % by prefix", ["Model", *(f"{STEP_SECONDS[step]:.3g} s" for step in PREFIX_STEPS)], rows)
 
 
 def lossiest(runs: Mapping[Route, Run]) -> list[Route]:
