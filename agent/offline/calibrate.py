@@ -97,7 +97,7 @@ def platt_tables(
 
     rows, spoof, shares = [], [], []
     for slot, result in zip(slots, results, strict=True):
-        fused = np.array([[fuse(weights, bias, look.scores)] for look in result.steps])
+        fused = np.array([[fuse(weights, bias, scored.scores)] for scored in result.steps])
         readings = [[damage_in(scored.scores[meter]) for meter in meters] for scored in result.steps]
         own = np.hstack([effects(slot)[: len(fused)], readings])
         rows.append(np.hstack([own, own * fused]))
@@ -124,9 +124,9 @@ def platt_tables(
 def extremes(result: Result, tables: Tables, policy: Policy) -> tuple[float, float]:
     """The lowest and highest log-odds that a clip holds for long enough to commit."""
     rule = StoppingRule(tables, policy)
-    for look in result.steps:
-        if rule.wants(look.step):
-            rule.step(look)
+    for scored in result.steps:
+        if rule.wants(scored.step):
+            rule.step(scored)
     return (rule.trough, rule.peak) if rule.peak > -np.inf else (np.nan, np.nan)
 
 

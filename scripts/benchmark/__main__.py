@@ -24,7 +24,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     add = parser.add_argument
     add("--only", action="append", choices=PARTS, help="run just this part; may be repeated")
-    add("--large", action="store_true", help="also give each command ten times its usual input (an hour)")
+    add("--large", action="store_true", help="also give each command ten times its usual input")
     add("--clips", type=Path, metavar="LIST", help="labelled speech, as for `evaluate` (default: the demo's)")
     add("--audio", type=Path, metavar="FOLDER", help="where the clips are (default: beside the list)")
     add("--published", type=Path, metavar="BUNDLES", help="a published checkpoint's, to time as well")
