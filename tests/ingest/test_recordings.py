@@ -94,6 +94,12 @@ def test_a_coded_wav_with_a_stale_length_is_read_to_its_end(tmp_path, subtype):
     assert read_recording(path)[0].seconds == pytest.approx(3, abs=0.05)
 
 
+def test_a_tag_in_latin_1_does_not_stop_the_reading(tmp_path):
+    path = write(tmp_path / "a.wav", "-metadata title=Andre")
+    path.write_bytes(path.read_bytes().replace(b"Andre", b"Andr\xe9"))
+    assert np.array_equal(to_pcm(read_recording(path)[0].samples), speech())
+
+
 @pytest.mark.parametrize("tail", [b"LIST\xe8\3\0\0INFO" + b"\xe9" * 996, b"TAG" + b"x" * 125])
 def test_what_follows_a_wavs_audio_is_not_played(tmp_path, tail):
     soundfile.write(path := tmp_path / "a.wav", speech(), 8000)
