@@ -38,7 +38,7 @@ def clips(args: argparse.Namespace) -> tuple[list[Clip], list[Clip]]:
     """Those to fit on, and those to report on."""
 
     def chosen(listed: Path | None, audio: Path | None, count: int | None, split: str) -> list[Clip]:
-        where = args.where if listed else [f"split={split}"]
+        where = tuple(args.where) if listed else (f"split={split}",)
         found = sample(read_clips(listed or args.clips, audio, where), count)
         if len({clip.spoof for clip in found}) < 2:
             raise InputError(f"the clips chosen from {listed or args.clips} need both bonafide and spoof")
