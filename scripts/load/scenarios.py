@@ -18,7 +18,7 @@ from scripts.load.trial import SAMPLE_S, Story, Trial
 from scripts.load.voices import answers
 
 LEGS = 200
-CROWD = 500
+CROWD = 550
 RATE = 1.0
 """New legs a second."""
 FULL_LOAD_S = 80
@@ -59,10 +59,11 @@ def _steady(trial: Trial, kind: type[Call], channel: Channel) -> None:
 
 
 def crowd(trial: Trial) -> None:
-    """500 legs by SIPREC, five new ones a second (2 minutes)"""
-    agent, traffic = trial.agent("siprec"), trial.traffic
+    """550 legs by SIPREC and AudioSocket, five new ones a second (2 minutes)"""
+    agent, traffic = trial.agent("siprec", "audiosocket"), trial.traffic
+    kinds: list[type[Call]] = [SiprecCall, AudioSocketCall]
     usage = trial.watch(agent)
-    traffic.run([(SiprecCall, agent.addresses["siprec"])], 5 * RATE, 600, CROWD / (5 * RATE))
+    traffic.run([(kind, agent.addresses[kind.source]) for kind in kinds], 5 * RATE, 600, CROWD / (5 * RATE))
     traffic.wind_down(20)
     trial.require(traffic.most_legs >= CROWD, f"{traffic.most_legs} legs were up at once")
     _require_scored(trial, _require_accounted(trial, agent), "in all")
