@@ -3,6 +3,7 @@
 It runs on the source's thread, in the order that the audio came, so results do not depend on any worker.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,8 @@ WAIT_S = 0.2
 """A tick waits this long for the other direction's audio of the same moment,"""
 STALLED_S = 1.5
 """unless the other direction is this far behind, which means that it is not sending."""
+LEAD_S = 1.0
+"""So much of a backlog is taken at a time. The rest waits for the other direction's, or for the next feed."""
 TRIAL_TICKS = 12
 TRIAL_WAIT_S = 0.8
 """Of a leg's first audible ticks, those that may be echo wait this long for it to be found. No answer could
@@ -79,6 +82,7 @@ class _Direction:
         self._ticks, self._history = Ticks(), History()
         self._other: _Direction | None = None
         self._echo = EchoDetector(self._history, History())
+        self._backlog: deque[Audio] = deque()
         self._waiting: deque[Tick] = deque()
         """For the other direction's audio."""
         self._on_trial: deque[Tick] = deque()
@@ -100,12 +104,13 @@ class _Direction:
     def feed(self, audio: Audio) -> None:
         if self._ended:
             return
-        began_s = self._history.clock_s
-        if ticks := [self._history.add(tick) for tick in self._ticks.feed(audio)]:
-            self._waiting += ticks
-            self._advance(began_s - WAIT_S)
-            if self._other and self._other._waiting:
-                self._other._advance(float("-inf"))
+        self._take(math.inf)
+        began_s, other = self._history.clock_s, self._other
+        self._backlog += self._ticks.feed(audio)
+        self._take(began_s + LEAD_S if other else math.inf)
+        self._advance(began_s - WAIT_S)
+        while other and (other._catch_up(self) | self._catch_up(other)):
+            pass
 
     def skip(self, seconds: float) -> None:
         self._flush()
@@ -127,15 +132,28 @@ class _Direction:
             self._other = None
         self._sink.end(packets=packets, lost=lost)
 
+    def _take(self, until_s: float) -> None:
+        while self._backlog and self._history.clock_s < until_s:
+            self._waiting.append(self._history.add(self._backlog.popleft()))
+
+    def _catch_up(self, other: "_Direction") -> bool:
+        """Go as far as the other direction allows. Returns whether any of the backlog was taken."""
+        before = len(self._backlog)
+        self._take(other._history.clock_s + LEAD_S)
+        if self._waiting:
+            self._advance(-math.inf)
+        return len(self._backlog) < before
+
     def _flush(self) -> None:
-        self._waiting += map(self._history.add, self._ticks.flush())
-        self._advance(float("inf"))
+        self._backlog += self._ticks.flush()
+        self._take(math.inf)
+        self._advance(math.inf)
         while self._on_trial:
             self._pass_on(self._on_trial.popleft())
 
     def _advance(self, overdue_s: float) -> None:
         """Judge the ticks that the other direction has caught up with, and those from before this time."""
-        reached_s = self._other._history.clock_s if self._other else float("inf")
+        reached_s = self._other._history.clock_s if self._other else math.inf
         while self._waiting and (
             self._waiting[0].start_s < overdue_s
             or not -0.05 < self._waiting[0].start_s - reached_s < STALLED_S

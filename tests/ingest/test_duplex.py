@@ -51,7 +51,7 @@ def converse(near, far, piece_s=0.1, far_from_s=0, far_ignored=False, pair="call
     return [sum(float(audio.samples @ audio.samples) for audio in leg.audio) for leg in recorder.legs]
 
 
-@pytest.mark.parametrize("piece_s", [0.02, 1])
+@pytest.mark.parametrize("piece_s", [0.02, 1, 3, 60])
 @pytest.mark.parametrize(("db", "delay_s"), [(-6, 0), (-15, 0.25), (-25, 0.8)])
 def test_echo_is_left_out_and_both_talkers_are_kept(db, delay_s, piece_s):
     heard = echo(db, delay_s)

@@ -42,7 +42,9 @@ class StreamedCall:
     def end(self, now: float) -> None:
         self.expect_audio()
         for track in self._tracks.values():
-            track.end(now)
+            track.finish(now)
+        for track in self._tracks.values():  # Only now, since one track's last audio may echo in another.
+            track.end()
 
     def _open(self, name: str) -> "_ChunkOrder":
         if len(self._tracks) == MOST_TRACKS:
@@ -125,10 +127,12 @@ class _ChunkOrder:
         if len(messages) < len(chunks):
             self._feed.abandon(InputError("a media message has no payload in base64"))
 
-    def end(self, now: float) -> None:
+    def finish(self, now: float) -> None:
         self._ready += [chunk for _, _, chunk in sorted(self._early)]
         self.poll(now)
         self._feed.finish()
+
+    def end(self) -> None:
         for leg in self._legs:
             leg.end(packets=self._packets)
 

@@ -5,6 +5,7 @@ from base64 import b64encode
 
 from websockets.frames import Frame, Opcode
 
+from agent.ingest.duplex import Duplex
 from agent.ingest.websocket.session import WebSocketSession
 from agent.media.codecs.base import split
 from agent.media.codecs.g711 import MU_LAW
@@ -24,10 +25,10 @@ def framed(message):
     return Frame(Opcode.BINARY, message).serialize(mask=True)
 
 
-def played(messages, query="", step_s=0.02):
+def played(messages, query="", step_s=0.02, without_echo=False):
     """The legs of messages that come this far apart. A number among them is a pause, in seconds."""
     recorder, now = Recorder(), 0
-    session = WebSocketSession(recorder, "127.0.0.1")
+    session = WebSocketSession(Duplex(recorder.open) if without_echo else recorder, "127.0.0.1")
     session.receive(HANDSHAKE.replace(b"call_id=a", query.encode()), now)
     for message in messages:
         now += message if isinstance(message, int) else step_s

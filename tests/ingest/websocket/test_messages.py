@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from agent.ingest.websocket.call import MOST_TRACKS
 from agent.ingest.websocket.session import WebSocketSession
 from agent.media.codecs import g722, g729, opus
 from agent.media.codecs.base import split
+from agent.media.codecs.g711 import MU_LAW
 from tests.ingest.websocket.peers import HANDSHAKE, LINEAR, SPEECH, ULAW, media, played, start
 from tests.media.sounds import likeness
 from tests.rig import speech
@@ -130,6 +132,21 @@ def test_jambonzs_stereo_is_a_pair_of_legs(direction, speakers):
     assert [leg.info.details["direction"] for leg in (left, right)] == speakers
     assert left.info.pair == right.info.pair is not None
     assert np.array_equal(left.pcm, SPEECH) and np.array_equal(right.pcm, SPEECH[::-1])
+
+
+@pytest.mark.parametrize("step_s", [0.0001, 0.01], ids=["replayed", "live"])
+@pytest.mark.parametrize("stereo", [True, False], ids=["stereo", "tracks"])
+def test_echo_is_left_out_at_any_speed(stereo, step_s):
+    greeting = np.pad(speech("synthetic", seconds=6), (0, 1600))
+    near, far = (MU_LAW.compress(pcm) for pcm in (np.roll(greeting, 1600) // 8, greeting))
+    if stereo:
+        both = np.column_stack([bytearray(near), bytearray(far)]).tobytes()
+        messages = [{"encoding": "ulaw", "rate": 8000, "channels": 2}, *split(both, 160)]
+    else:
+        messages = [start(), *chain(*zip(media(near), media(far, track="outbound"), strict=True))]
+    echo, talker = (leg.pcm / 1.0 for leg in played(messages, step_s=step_s, without_echo=True))
+    assert talker @ talker == pytest.approx((greeting / 1.0) @ greeting, rel=0.02)
+    assert echo @ echo < 0.02 * (talker @ talker) / 8**2
 
 
 def test_asterisks_channel_variables_name_the_call_and_not_its_format():
